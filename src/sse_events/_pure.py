@@ -1,0 +1,347 @@
+"""The assembler in pure Python: the twin of sse_native/_native.pyx, to be read beside it.
+
+Invariants:
+- `_scan` is a state machine over single bytes, so chunking cannot change what it finds.
+- `_tail` holds exactly the bytes of the unfinished frame that came in earlier chunks.
+- A search resumes where the last one stopped, and nothing is copied before the limits allow it.
+- The two shortcuts, for a plain frame and for the middle of a line, only skip steps of the scan.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, final
+
+from ._errors import Classification
+from ._model import (
+    DEFAULT_MAX_FRAME_BYTES,
+    Disposition,
+    Ending,
+    Line,
+    byte_view,
+    check_limit,
+    closed_error,
+)
+
+LF, CR = 10, 13
+BOM = b"\xef\xbb\xbf"
+MAX_RETRY = 2**31 - 1
+CANCELLED = Disposition.CANCELLED
+
+# Where the last byte left the scan.
+IN_LINE = 0
+LINE_START = 1
+AFTER_CR = 2  # A CR ended a line: an LF is its other half, and a CR ends the frame at once.
+BLANK_CR = 3  # A CR was the blank line: the next byte decides whether an LF belongs to it.
+STREAM_START = 4  # Every byte so far could be part of a BOM.
+
+# Nearly every frame is an optional name and one line of data, which one match cuts and reads.
+# `.` is several times faster than a character class, but is right only where there is no CR.
+_match_plain_lf = re.compile(rb"(?:event: (.*)\n)?data: (.*)\n\n").match
+_match_plain_crlf = re.compile(rb"(?:event: ([^\r\n]*)\r\n)?data: ([^\r\n]*)\r\n\r\n").match
+_LINE = re.compile(rb"([^\r\n]+)(?:\r\n?|\n)")
+_BYTE = {LF: re.compile(rb"\n"), CR: re.compile(rb"\r")}
+
+Fields = tuple[bytes | None, bytes | None, bytes | None, int | None]  # event, data, id, retry
+
+
+def _find_in_view(view: memoryview, byte: int, start: int, stop: int) -> int:
+    """`bytes.find` for a memoryview, which has none."""
+    match = _BYTE[byte].search(view, start, stop)
+    return match.start() if match else -1
+
+
+def _parse_retry(value: bytes) -> int | None:
+    digits = value.lstrip(b"0") or b"0"
+    if value.isdigit() and len(digits) <= 10 and int(digits) <= MAX_RETRY:
+        return int(digits)
+    return None
+
+
+@final
+class Frame:
+    """The bytes of a stream up to and including a blank line. Only an assembler makes one."""
+
+    __slots__ = ("_bom", "_fields", "_raw")
+    _raw: bytes
+    _bom: bool
+    _fields: Fields | None  # None until a view is read.
+
+    def __init__(self) -> None:
+        raise TypeError("frames come from Assembler.feed()")
+
+    @property
+    def raw(self) -> bytes:
+        return self._raw
+
+    @property
+    def data(self) -> bytes | None:
+        return (self._fields or self._read_fields())[1]
+
+    @property
+    def text(self) -> str | None:
+        data = (self._fields or self._read_fields())[1]
+        return None if data is None else data.decode("utf-8", "replace")
+
+    @property
+    def event(self) -> str | None:
+        event = (self._fields or self._read_fields())[0]
+        return None if event is None else event.decode("utf-8", "replace")
+
+    @property
+    def id(self) -> str | None:
+        id = (self._fields or self._read_fields())[2]
+        return None if id is None else id.decode("utf-8", "replace")
+
+    @property
+    def retry(self) -> int | None:
+        return (self._fields or self._read_fields())[3]
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        lines = []
+        start = 0  # A skipped BOM stays in the first line's raw bytes.
+        for end, name, value in self._walk():
+            lines.append(Line(self._raw[start:end], name or None, value))
+            start = end
+        return tuple(lines)
+
+    def _walk(self) -> Iterator[tuple[int, bytes, bytes]]:
+        """Each line's end offset, name and value."""
+        for line in _LINE.finditer(self._raw, len(BOM) if self._bom else 0):
+            name, _, value = line[1].partition(b":")
+            yield line.end(), name, value.removeprefix(b" ")
+
+    def _read_fields(self) -> Fields:
+        raw = self._raw
+        fields: Fields
+        if plain := (_match_plain_crlf if CR in raw else _match_plain_lf)(raw):
+            fields = plain[1], plain[2], None, None
+        else:
+            event = id = retry = None
+            data = bytearray()
+            for _, name, value in self._walk():
+                if name == b"data":
+                    data += value
+                    data.append(LF)
+                elif name == b"event":
+                    event = value
+                elif name == b"id" and 0 not in value:
+                    id = value
+                elif name == b"retry" and (parsed := _parse_retry(value)) is not None:
+                    retry = parsed
+            fields = event, bytes(data[:-1]) if data else None, id, retry
+        self._fields = fields
+        return fields
+
+    @property
+    def _identity(self) -> tuple[bytes, bool]:
+        return self._raw, self._bom
+
+    def __eq__(self, other: object) -> bool:
+        identity = getattr(other, "_identity", None)  # Either backend's frame.
+        return NotImplemented if identity is None else bool(self._identity == identity)
+
+    def __hash__(self) -> int:
+        return hash(self._raw)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._backend import restore_frame
+
+        return restore_frame, self._identity
+
+    def __repr__(self) -> str:
+        return f"<Frame {self._raw[:200]!r}{'...' if len(self._raw) > 200 else ''}>"
+
+
+_new_frame = partial(object.__new__, Frame)
+
+
+@final
+class Assembler:
+    """Turns any chunking of a stream into complete frames. A limit of None is no limit."""
+
+    __slots__ = (
+        "_bom",
+        "_discarded",
+        "_disposition",
+        "_line_start",
+        "_max_frame",
+        "_max_line",
+        "_offset",
+        "_overflow",
+        "_safe",
+        "_state",
+        "_tail",
+    )
+
+    def __init__(
+        self,
+        max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+        max_line_bytes: int | None = None,
+    ) -> None:
+        self._max_frame = check_limit("max_frame_bytes", max_frame_bytes)
+        self._max_line = check_limit("max_line_bytes", max_line_bytes)
+        self._safe = min(self._max_frame, self._max_line)  # A frame this small breaks no limit.
+        self.reset()
+
+    @property
+    def buffered_bytes(self) -> int:
+        """The size of the unfinished frame."""
+        return len(self._tail)
+
+    @property
+    def disposition(self) -> Disposition | None:
+        """How the stream ended, or None while it is open."""
+        return self._disposition
+
+    def feed(self, chunk: bytes, /) -> list[Frame]:
+        """Return the frames that `chunk` completes."""
+        if self._disposition is not None:
+            raise closed_error(self._overflow)
+        if type(chunk) is not bytes:
+            with byte_view(chunk) as view:
+                return self._scan(view, partial(_find_in_view, view), None)
+        if CR in chunk:
+            match_plain = _match_plain_crlf
+        elif LF in chunk or self._state != IN_LINE or len(self._tail) + len(chunk) > self._safe:
+            match_plain = _match_plain_lf
+        else:  # The middle of a line.
+            self._tail += chunk
+            return []
+        return self._scan(chunk, chunk.find, match_plain)
+
+    def finish(self) -> Ending:
+        """End the stream. A partial frame is dropped and counted."""
+        if self._disposition is not None:
+            raise closed_error(self._overflow)
+        frames: list[Any] = [self._take_frame(b"")] if self._state == BLANK_CR else []
+        disposition = Disposition.INCOMPLETE if self._tail else Disposition.COMPLETE
+        self._close(disposition, len(self._tail))
+        return Ending(frames, disposition, self._discarded)
+
+    def cancel(self) -> Ending:
+        """Abandon the stream. This never raises; once closed, it repeats how the stream ended."""
+        if self._disposition is None:
+            self._close(CANCELLED, len(self._tail))
+        return Ending([], self._disposition or CANCELLED, self._discarded)
+
+    def reset(self) -> None:
+        """Start a new stream with the same limits."""
+        self._tail = bytearray()
+        self._state = STREAM_START
+        self._offset = 0  # Where the current frame starts in the stream.
+        self._line_start = 0  # Where the current line starts in the frame.
+        self._bom = False  # Whether the current frame starts with the stream's BOM.
+        self._disposition: Disposition | None = None
+        self._discarded = 0
+        self._overflow: tuple[Classification, int, int] | None = None
+
+    def _scan(
+        self,
+        chunk: bytes | memoryview,
+        find: Callable[[int, int, int], int],
+        match_plain: Callable[..., re.Match[bytes] | None] | None,
+    ) -> list[Frame]:
+        frames: list[Frame] = []
+        state = self._state
+        size = len(chunk)
+        start = -len(self._tail)  # Where the current frame starts in the chunk.
+        pos = 0
+        lf = cr = 0  # The chunk has no LF in [pos, lf) and no CR in [pos, cr).
+        # Closed until the scan is through: if an allocation fails, bytes are lost, and the
+        # stream must not go on as if they were not.
+        self._disposition = CANCELLED
+        while pos < size:
+            if pos == start and state == LINE_START and match_plain:
+                while plain := match_plain(chunk, pos, pos + self._safe):
+                    frame = _new_frame()
+                    frame._raw = plain[0]
+                    frame._bom = False
+                    frame._fields = plain[1], plain[2], None, None
+                    frames.append(frame)
+                    pos = plain.end()
+                    if pos == size:
+                        break
+                self._offset += pos - start
+                start = pos
+                if pos == size:
+                    break
+
+            byte = chunk[pos]
+            if state == BLANK_CR and byte != LF:
+                pass  # The frame ended with the CR.
+            elif pos - start >= self._max_frame:
+                return self._refuse(frames, "frame_too_large", self._max_frame, 0)
+            elif state == STREAM_START:
+                if byte != BOM[pos - start]:
+                    state = LINE_START if pos == start else IN_LINE
+                    continue
+                pos += 1
+                if pos - start == len(BOM):
+                    state, self._bom = LINE_START, True
+                continue
+            elif state == IN_LINE or (byte != LF and byte != CR):
+                if state != IN_LINE:
+                    self._line_start = pos - start
+                stop = start + self._max_frame
+                if stop > size:
+                    stop = size
+                if (lf := find(LF, lf if lf > pos else pos, stop)) < 0:
+                    lf = stop
+                if (cr := find(CR, cr if cr > pos else pos, stop)) < 0:
+                    cr = stop
+                pos = lf if lf < cr else cr
+                if pos - start - self._line_start > self._max_line:
+                    return self._refuse(frames, "line_too_long", self._max_line, self._line_start)
+                if pos == stop:
+                    state = IN_LINE
+                else:
+                    state = LINE_START if pos == lf else AFTER_CR
+                    pos += 1
+                continue
+            else:
+                pos += 1
+                if state == AFTER_CR and byte == LF:
+                    state = LINE_START
+                    continue
+                if state == LINE_START and byte == CR:
+                    state = BLANK_CR
+                    continue
+            frames.append(self._take_frame(chunk[start if start > 0 else 0 : pos]))
+            state, start = LINE_START, pos
+
+        if start < size:
+            self._tail += chunk[start if start > 0 else 0 :]
+        self._state = state
+        self._disposition = None
+        return frames
+
+    def _take_frame(self, last: bytes | memoryview) -> Frame:
+        """The frame made of the tail and its `last` bytes. The tail's buffer is given back."""
+        frame = _new_frame()
+        if self._tail:
+            frame._raw = b"".join((self._tail, last))
+            self._tail.clear()
+        else:
+            frame._raw = bytes(last)
+        frame._bom = self._bom
+        frame._fields = None
+        self._offset += len(frame._raw)
+        self._bom = False
+        return frame
+
+    def _refuse(
+        self, frames: list[Frame], classification: Classification, limit: int, start: int
+    ) -> list[Frame]:
+        """Close at the first byte past `limit`, counted from `start` in the frame."""
+        self._overflow = (classification, limit, self._offset)
+        self._close(Disposition.SIZE_LIMIT, start + limit + 1)
+        if not frames:
+            raise closed_error(self._overflow)
+        return frames
+
+    def _close(self, disposition: Disposition, discarded: int) -> None:
+        self._disposition = disposition
+        self._discarded = discarded
+        self._tail.clear()

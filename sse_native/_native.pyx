@@ -1,0 +1,448 @@
+# cython: language_level=3, binding=False, always_allow_keywords=False, auto_pickle=False
+# cython: freethreading_compatible=True, embedsignature=True
+"""The compiled assembler: the twin of src/sse_events/_pure.py, to be read beside it.
+
+Invariants:
+- `_scan` is a state machine over single bytes, so chunking cannot change what it finds.
+- The tail holds the first `_held` bytes of the unfinished frame; the rest is in the chunk.
+- No search looks at a byte twice, or past the point where the frame would be too large.
+- Every span lies inside its frame, whatever the bytes are: they may change under a scan.
+- Methods run in a critical section, and no Python code runs while the state is half updated.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport (
+    PyBytes_AS_STRING,
+    PyBytes_CheckExact,
+    PyBytes_FromStringAndSize,
+    PyBytes_GET_SIZE,
+)
+from cpython.ref cimport Py_CLEAR, PyObject
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.string cimport memchr, memcmp, memcpy, memset
+
+from capi cimport new_bytes, resize_bytes
+
+from sse_events._model import (
+    DEFAULT_MAX_FRAME_BYTES,
+    Disposition,
+    Ending,
+    Line,
+    byte_view,
+    check_limit,
+    closed_error,
+)
+
+cdef enum:
+    LF = 10
+    CR = 13
+    BOM_SIZE = 3
+    MAX_RETRY = 0x7FFFFFFF
+    SMALL_TAIL = 2048  # A tail of this capacity is kept between frames; a larger one becomes raw.
+
+cdef const char *BOM = b"\xef\xbb\xbf"
+
+# Looked up once, because looking up an enum's member may run Python code.
+cdef object COMPLETE = Disposition.COMPLETE
+cdef object INCOMPLETE = Disposition.INCOMPLETE
+cdef object CANCELLED = Disposition.CANCELLED
+cdef object SIZE_LIMIT = Disposition.SIZE_LIMIT
+
+# Where the last byte left the scan.
+cdef enum State:
+    IN_LINE
+    LINE_START
+    AFTER_CR  # A CR ended a line: an LF is its other half, and a CR ends the frame at once.
+    BLANK_CR  # A CR was the blank line: the next byte decides whether an LF belongs to it.
+    STREAM_START  # Every byte so far could be part of a BOM.
+
+# A value's place in its frame. No value starts at 0, so 0 means that the field is absent.
+cdef struct Span:
+    Py_ssize_t start
+    Py_ssize_t size
+
+cdef struct Fields:
+    Span event
+    Span data  # The first data line; with `more_data`, `size` is that of all of them joined.
+    Span id
+    int retry
+    bint has_retry
+    bint more_data
+    bint bom  # Whether the frame starts with the stream's BOM.
+
+# A buffer has no LF between the scan's position and `lf`, and no CR between it and `cr`.
+cdef struct Cursor:
+    Py_ssize_t lf
+    Py_ssize_t cr
+
+
+cdef inline Py_ssize_t find(
+    const char *buf, char byte, Py_ssize_t start, Py_ssize_t stop
+) noexcept:
+    if start >= stop or buf[start] == byte:
+        return start
+    cdef const char *found = <const char *>memchr(buf + start, byte, stop - start)
+    return found - buf if found else stop
+
+
+cdef inline Py_ssize_t find_line_end(
+    Cursor *cursor, const char *buf, Py_ssize_t pos, Py_ssize_t stop
+) noexcept:
+    """The first CR or LF from `pos` on, or `stop`, which never decreases for one cursor."""
+    cursor.lf = find(buf, LF, max(cursor.lf, pos), stop)
+    cursor.cr = find(buf, CR, max(cursor.cr, pos), stop)
+    return min(cursor.lf, cursor.cr)
+
+
+cdef inline Span value_of(
+    const char *name, Py_ssize_t name_size, const char *frame, Py_ssize_t start, Py_ssize_t end
+) noexcept:
+    """The value of the line frame[start:end] if `name` is its name, else an absent span."""
+    cdef Py_ssize_t pos = start + name_size
+    if pos > end or memcmp(frame + start, name, name_size) != 0:
+        return Span(0, 0)
+    if pos < end:
+        if frame[pos] != c":":
+            return Span(0, 0)
+        pos += 1
+        if pos < end and frame[pos] == c" ":
+            pos += 1
+    return Span(pos, end - pos)
+
+
+cdef int parse_retry(const char *value, Py_ssize_t size) noexcept:
+    """The value as a number, or -1."""
+    cdef long long number = 0
+    cdef Py_ssize_t i
+    for i in range(size):
+        number = number * 10 + (value[i] - c"0")
+        if not c"0" <= value[i] <= c"9" or number > MAX_RETRY:
+            return -1
+    return <int>number if size else -1
+
+
+cdef inline void read_field(
+    Fields *fields, const char *frame, Py_ssize_t start, Py_ssize_t end
+) noexcept:
+    """Record the line frame[start:end], if it is one of the four known fields."""
+    cdef Span value = value_of(b"data", 4, frame, start, end)
+    cdef int retry
+    if value.start:
+        if fields.data.start:
+            fields.more_data = True
+            fields.data.size += 1 + value.size
+        else:
+            fields.data = value
+        return
+    value = value_of(b"event", 5, frame, start, end)
+    if value.start:
+        fields.event = value
+        return
+    value = value_of(b"id", 2, frame, start, end)
+    if value.start:
+        if not memchr(frame + value.start, 0, value.size):
+            fields.id = value
+        return
+    value = value_of(b"retry", 5, frame, start, end)
+    retry = parse_retry(frame + value.start, value.size)
+    if retry >= 0:
+        fields.retry = retry
+        fields.has_retry = True
+
+
+cdef inline decode(bytes raw, Span span):
+    if not span.start:
+        return None
+    return PyUnicode_DecodeUTF8(PyBytes_AS_STRING(raw) + span.start, span.size, "replace")
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(256)
+cdef class Frame:
+    """The bytes of a stream up to and including a blank line. Only an assembler makes one."""
+
+    cdef readonly bytes raw
+    cdef Fields _fields
+
+    def __init__(self):
+        raise TypeError("frames come from Assembler.feed()")
+
+    @property
+    def data(self):
+        cdef Span span = self._fields.data
+        if self._fields.more_data:
+            return self._join_data()
+        if not span.start:
+            return None
+        return PyBytes_FromStringAndSize(PyBytes_AS_STRING(self.raw) + span.start, span.size)
+
+    @property
+    def text(self):
+        if self._fields.more_data:
+            return self._join_data().decode("utf-8", "replace")
+        return decode(self.raw, self._fields.data)
+
+    @property
+    def event(self):
+        return decode(self.raw, self._fields.event)
+
+    @property
+    def id(self):
+        return decode(self.raw, self._fields.id)
+
+    @property
+    def retry(self):
+        return self._fields.retry if self._fields.has_retry else None
+
+    @property
+    def lines(self):
+        lines = []
+        skip = BOM_SIZE if self._fields.bom else 0  # It stays in the first line's raw bytes.
+        for raw in self.raw.splitlines(True)[:-1]:
+            name, _, value = raw[skip:].rstrip(b"\r\n").partition(b":")
+            lines.append(Line(raw, name or None, value.removeprefix(b" ")))
+            skip = 0
+        return tuple(lines)
+
+    cdef bytes _join_data(self):
+        cdef const char *raw = PyBytes_AS_STRING(self.raw)
+        cdef Py_ssize_t size = PyBytes_GET_SIZE(self.raw)
+        cdef Py_ssize_t pos = BOM_SIZE if self._fields.bom else 0
+        cdef Py_ssize_t end, filled = 0
+        cdef Cursor cursor = Cursor(0, 0)
+        cdef Span value
+        cdef bytes joined = PyBytes_FromStringAndSize(NULL, self._fields.data.size)
+        cdef char *out = PyBytes_AS_STRING(joined)
+        memset(out, LF, self._fields.data.size)
+        while pos < size:
+            end = find_line_end(&cursor, raw, pos, size)
+            value = value_of(b"data", 4, raw, pos, end)
+            if value.start and filled + value.size <= self._fields.data.size:
+                memcpy(out + filled, raw + value.start, value.size)
+                filled += value.size + 1
+            pos = end + 1
+        return joined
+
+    @property
+    def _identity(self):
+        return self.raw, self._fields.bom
+
+    def __eq__(self, other):
+        identity = getattr(other, "_identity", None)  # Either backend's frame.
+        return NotImplemented if identity is None else self._identity == identity
+
+    def __hash__(self):
+        return hash(self.raw)
+
+    def __reduce__(self):
+        from sse_events._backend import restore_frame
+
+        return restore_frame, self._identity
+
+    def __repr__(self):
+        return f"<Frame {self.raw[:200]!r}{'...' if len(self.raw) > 200 else ''}>"
+
+
+@cython.final
+@cython.no_gc
+cdef class Assembler:
+    """Turns any chunking of a stream into complete frames. A limit of None is no limit."""
+
+    cdef Py_ssize_t _max_frame
+    cdef Py_ssize_t _max_line
+    cdef PyObject *_tail  # A bytes object that nobody else sees, so it can grow in place.
+    cdef Py_ssize_t _held
+    cdef State _state
+    cdef long long _offset  # Where the current frame starts in the stream.
+    cdef Py_ssize_t _line_start  # Where the current line starts in the frame.
+    cdef Fields _fields  # What the finished lines of the current frame said.
+    cdef object _disposition
+    cdef Py_ssize_t _discarded
+    cdef tuple _overflow
+
+    def __init__(self, max_frame_bytes=DEFAULT_MAX_FRAME_BYTES, max_line_bytes=None):
+        cdef Py_ssize_t max_frame = check_limit("max_frame_bytes", max_frame_bytes)
+        cdef Py_ssize_t max_line = check_limit("max_line_bytes", max_line_bytes)
+        with cython.critical_section(self):
+            self._max_frame = max_frame
+            self._max_line = max_line
+            self._reset()
+
+    def __dealloc__(self):
+        Py_CLEAR(self._tail)
+
+    @property
+    def buffered_bytes(self):
+        """The size of the unfinished frame."""
+        with cython.critical_section(self):
+            return self._held
+
+    @property
+    def disposition(self):
+        """How the stream ended, or None while it is open."""
+        with cython.critical_section(self):
+            return self._disposition
+
+    def feed(self, chunk, /):
+        """Return the frames that `chunk` completes."""
+        cdef Py_buffer buffer
+        if PyBytes_CheckExact(chunk):
+            return self._feed(PyBytes_AS_STRING(chunk), PyBytes_GET_SIZE(chunk), chunk)
+        with byte_view(chunk) as view:
+            PyObject_GetBuffer(view, &buffer, PyBUF_SIMPLE)
+            try:
+                return self._feed(<const char *>buffer.buf, buffer.len, None)
+            finally:
+                PyBuffer_Release(&buffer)
+
+    def finish(self):
+        """End the stream. A partial frame is dropped and counted."""
+        cdef list frames = []
+        with cython.critical_section(self):
+            if self._disposition is not None:
+                raise closed_error(self._overflow)
+            if self._state == BLANK_CR:
+                try:
+                    frames.append(self._take_frame(b"", -self._held, 0, None))
+                except MemoryError:
+                    self._close(CANCELLED, self._held)
+                    raise
+            self._close(INCOMPLETE if self._held else COMPLETE, self._held)
+            return Ending(frames, self._disposition, self._discarded)
+
+    def cancel(self):
+        """Abandon the stream. This never raises; once closed, it repeats how the stream ended."""
+        with cython.critical_section(self):
+            if self._disposition is None:
+                self._close(CANCELLED, self._held)
+            return Ending([], self._disposition, self._discarded)
+
+    def reset(self):
+        """Start a new stream with the same limits."""
+        with cython.critical_section(self):
+            self._reset()
+
+    cdef void _reset(self) noexcept:
+        self._close(None, 0)
+        self._state = STREAM_START
+        self._offset = 0
+        self._line_start = 0
+        memset(&self._fields, 0, sizeof(Fields))
+        self._overflow = None
+
+    cdef inline list _feed(self, const char *chunk, Py_ssize_t size, whole):
+        """`whole` is the chunk's own object, if a frame may keep that as its raw bytes."""
+        cdef list frames = []
+        with cython.critical_section(self):
+            if self._disposition is not None:
+                raise closed_error(self._overflow)
+            self._scan(frames, chunk, size, whole)
+        return frames
+
+    cdef inline int _scan(self, list frames, const char *chunk, Py_ssize_t size, whole) except -1:
+        cdef State state = self._state
+        cdef Py_ssize_t start = -self._held  # Where the current frame starts in the chunk.
+        cdef Py_ssize_t pos = 0, stop
+        cdef Cursor cursor = Cursor(0, 0)
+        cdef char byte
+        # Closed until the scan is through: if an allocation fails, bytes are lost, and the
+        # stream must not go on as if they were not.
+        self._disposition = CANCELLED
+        while pos < size:
+            byte = chunk[pos]
+            if state == BLANK_CR and byte != LF:
+                pass  # The frame ended with the CR.
+            elif pos - start >= self._max_frame:
+                return self._refuse(frames, "frame_too_large", self._max_frame, 0)
+            elif state == STREAM_START:
+                if byte != BOM[pos - start]:
+                    state = LINE_START if pos == start else IN_LINE
+                    continue
+                pos += 1
+                if pos - start == BOM_SIZE:
+                    state, self._fields.bom = LINE_START, True
+                continue
+            elif state == IN_LINE or (byte != LF and byte != CR):
+                if state != IN_LINE:
+                    self._line_start = pos - start
+                stop = min(start + self._max_frame, size)
+                pos = find_line_end(&cursor, chunk, pos, stop)
+                if pos - start - self._line_start > self._max_line:
+                    return self._refuse(frames, "line_too_long", self._max_line, self._line_start)
+                if pos == stop:
+                    state = IN_LINE
+                else:
+                    self._end_line(chunk, start, pos)
+                    state = LINE_START if pos == cursor.lf else AFTER_CR
+                    pos += 1
+                continue
+            else:
+                pos += 1
+                if state == AFTER_CR and byte == LF:
+                    state = LINE_START
+                    continue
+                if state == LINE_START and byte == CR:
+                    state = BLANK_CR
+                    continue
+            frames.append(self._take_frame(chunk, start, pos, whole))
+            state, start = LINE_START, pos
+
+        if start < size:
+            self._hold(chunk, start, size)
+        self._state = state
+        self._disposition = None
+        return 0
+
+    cdef inline int _end_line(self, const char *chunk, Py_ssize_t start, Py_ssize_t end) except -1:
+        cdef const char *frame = self._hold(chunk, start, end) if start < 0 else chunk + start
+        read_field(&self._fields, frame, self._line_start, end - start)
+        return 0
+
+    cdef inline char *_hold(self, const char *chunk, Py_ssize_t start, Py_ssize_t end) except NULL:
+        """Extend the tail to the chunk's offset `end`, and return it."""
+        cdef Py_ssize_t size = end - start
+        if not self._tail:
+            self._tail = new_bytes(NULL, max(size, <Py_ssize_t>SMALL_TAIL))
+        elif size > PyBytes_GET_SIZE(<object>self._tail):
+            resize_bytes(&self._tail, min(2 * size, self._max_frame))
+        cdef char *tail = PyBytes_AS_STRING(<object>self._tail)
+        memcpy(tail + self._held, chunk + (start + self._held), size - self._held)
+        self._held = size
+        return tail
+
+    cdef inline Frame _take_frame(self, const char *chunk, Py_ssize_t start, Py_ssize_t end, whole):
+        """The frame that ends at the chunk's offset `end`. A large tail's buffer goes with it."""
+        cdef Py_ssize_t size = end - start
+        cdef Frame frame = Frame.__new__(Frame)
+        cdef const char *raw = self._hold(chunk, start, end) if start < 0 else chunk + start
+        if start == 0 and whole is not None and end == PyBytes_GET_SIZE(whole):
+            frame.raw = <bytes>whole
+        elif start < 0 and PyBytes_GET_SIZE(<object>self._tail) > SMALL_TAIL:
+            resize_bytes(&self._tail, size)
+            frame.raw = <bytes>self._tail
+            Py_CLEAR(self._tail)
+        else:
+            frame.raw = PyBytes_FromStringAndSize(raw, size)
+        frame._fields = self._fields
+        memset(&self._fields, 0, sizeof(Fields))
+        self._held = 0
+        self._offset += size
+        return frame
+
+    cdef int _refuse(
+        self, list frames, str classification, Py_ssize_t limit, Py_ssize_t start
+    ) except -1:
+        """Close at the first byte past `limit`, counted from `start` in the frame."""
+        self._close(SIZE_LIMIT, start + limit + 1)
+        self._overflow = (classification, limit, self._offset)
+        if not frames:
+            raise closed_error(self._overflow)
+        return 0
+
+    cdef void _close(self, disposition, Py_ssize_t discarded) noexcept:
+        self._disposition = disposition
+        self._discarded = discarded
+        self._held = 0
+        Py_CLEAR(self._tail)

@@ -1,0 +1,32 @@
+from importlib import import_module
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--pure-only", action="store_true", help="deselect tests of the compiled extension"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--pure-only"):
+        native = [item for item in items if item.get_closest_marker("native")]
+        config.hook.pytest_deselected(items=native)
+        items[:] = [item for item in items if not item.get_closest_marker("native")]
+
+
+@pytest.fixture(scope="session", params=[pytest.param("native", marks=pytest.mark.native), "pure"])
+def backend(request):
+    """Each backend's module. A missing extension is an error here, never a skip."""
+    return import_module(f"sse_events._{request.param}")
