@@ -1,0 +1,14 @@
+"""The workloads, peers and timing behind `sse-events bench`. Nothing here is public.
+
+A suite is a module that yields races (see `_race`) and is listed in SUITES. It imports what is
+optional inside its functions, so that this package imports on a bare install.
+"""
+
+from . import _parsers, _scaling
+
+__all__: list[str] = []
+
+SUITES = [
+    _parsers.SUITE,
+    _scaling.SUITE,
+]

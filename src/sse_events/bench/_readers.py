@@ -1,0 +1,115 @@
+"""Each parser's shortest path from chunks of bytes to every event's name and text, as str.
+
+A peer is driven through its decoder, without the HTTP client around it. Most of those decoders
+are private, so a release that moves one shows as a failed row.
+"""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from ._race import Contender
+from ._workloads import Event
+
+Chunks = Iterable[bytes]
+
+
+def _assembler(module: Any, chunks: Chunks) -> Iterator[Event]:
+    assembler = module.Assembler(max_frame_bytes=None)
+    for chunk in chunks:
+        for frame in assembler.feed(chunk):
+            if (text := frame.text) is not None:
+                yield frame.event or "message", text
+    for frame in assembler.finish().frames:
+        if (text := frame.text) is not None:
+            yield frame.event or "message", text
+
+
+def _sdk(module: Any, chunks: Chunks) -> Iterator[Event]:
+    for event in module.SSEDecoder().iter_bytes(chunks):
+        yield event.event or "message", event.data
+
+
+def _text_decoders(lines: Any, events: Any, chunks: Chunks) -> Iterator[Event]:
+    """These two read text, which their clients make with this incremental decoder."""
+    to_text = codecs.getincrementaldecoder("utf-8")("replace").decode
+    for chunk in chunks:
+        for line in lines.decode(to_text(chunk)):
+            if (event := events.decode(line)) is not None:
+                yield event.event, event.data
+    for line in lines.flush():
+        if (event := events.decode(line)) is not None:
+            yield event.event, event.data
+
+
+def _httpx_sse(module: Any, chunks: Chunks) -> Iterator[Event]:
+    return _text_decoders(module.SSELineDecoder(), module.SSEDecoder(), chunks)
+
+
+def _httpx2(module: Any, chunks: Chunks) -> Iterator[Event]:
+    return _text_decoders(module._SSELineDecoder(), module._SSEEventDecoder(), chunks)
+
+
+def _sseclient(module: Any, chunks: Chunks) -> Iterator[Event]:
+    for event in module.SSEClient(chunks).events():
+        yield event.event, event.data
+
+
+def _launchdarkly(module: Any, chunks: Chunks) -> Iterator[Event]:
+    lines, comment = module._BufferedLineReader.lines_from(chunks), module.Comment
+    for event in module._SSEReader(lines).events_and_comments():
+        if type(event) is not comment:
+            yield event.event, event.data
+
+
+# Distribution: the module of its decoder, and how to read with it.
+PEERS: dict[str, tuple[str, Callable[[Any, Chunks], Iterator[Event]]]] = {
+    "openai": ("openai._streaming", _sdk),
+    "anthropic": ("anthropic._streaming", _sdk),
+    "httpx-sse": ("httpx_sse._decoders", _httpx_sse),
+    "httpx2": ("httpx2._sse", _httpx2),
+    "sseclient-py": ("sseclient", _sseclient),
+    "launchdarkly-eventsource": ("ld_eventsource.reader", _launchdarkly),
+}
+
+
+def installed_version(distribution: str) -> str | None:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:
+        return None
+
+
+def backends() -> dict[str, Contender]:
+    """Both assemblers, whichever one is in use; only the pure one without the extension."""
+    readers: dict[str, Contender] = {}
+    for name in ("native", "pure"):
+        with suppress(ImportError):
+            readers[name] = partial(_assembler, import_module(f"sse_events._{name}"))
+    return readers
+
+
+def peers() -> dict[str, Contender]:
+    """The peers that are installed."""
+    readers: dict[str, Contender] = {}
+    for name, (module, read) in PEERS.items():
+        if installed_version(name):
+            try:
+                readers[name] = partial(read, import_module(module))
+            except Exception as error:
+                readers[name] = partial(_fail, error)
+    return readers
+
+
+def _fail(error: Exception, chunks: Chunks) -> Iterator[Event]:
+    raise error
+
+
+def floor(events: Iterable[Event]) -> Contender:
+    """No parser, but a bound on one: it decodes payloads that were cut beforehand."""
+    ready = [(name, text.encode()) for name, text in events]
+    return lambda chunks: ((name, payload.decode()) for name, payload in ready)

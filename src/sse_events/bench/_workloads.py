@@ -1,0 +1,99 @@
+"""Streams to race on. A built-in one is written from its events, so they are known beforehand."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle, islice
+from typing import NamedTuple
+
+from .._backend import Frame
+
+Event = tuple[str, str]  # Name and text.
+
+READ_BYTES = 16 * 1024
+LARGE = "4 MiB frames, 16 KiB reads"
+# A model's tokens: mostly ASCII, with the odd character that is not.
+TOKENS = re.findall(
+    r"\s*\w+|\s*\S",
+    "A stream arrives in chunks, and a chunk may end anywhere. The reader keeps what is left "
+    "over — even half of a letter in café — until the rest of it comes.\n\nThat is all it does.",
+)
+
+
+class Workload(NamedTuple):
+    name: str
+    chunks: list[bytes]
+    events: list[Event]
+
+
+def cut(frames: Iterable[bytes], size: int = READ_BYTES) -> list[bytes]:
+    """The stream in reads of `size` bytes."""
+    stream = b"".join(frames)
+    return [stream[start : start + size] for start in range(0, len(stream), size)]
+
+
+def write(events: Iterable[Event], end: str = "\n") -> list[bytes]:
+    """A frame for each event of one line, named unless it is a "message"."""
+    return [
+        (("" if name == "message" else f"event: {name}{end}") + f"data: {text}{end}{end}").encode()
+        for name, text in events
+    ]
+
+
+def tokens(count: int) -> Iterator[str]:
+    return islice(cycle(TOKENS), count)
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def chat_events(count: int) -> list[Event]:
+    """Chat Completions text deltas, whose frames are about 300 bytes."""
+    head = {
+        "id": "chatcmpl-7Qx2mVb9KcT4hLw8ZrN1sYd6FgJ3a",
+        "object": "chat.completion.chunk",
+        "created": 1767225600,
+        "model": "example-model-2026-01-01",
+        "service_tier": "default",
+        "system_fingerprint": "fp_5c1e8a02b7",
+    }
+    choices = (
+        {"index": 0, "delta": {"content": token}, "logprobs": None, "finish_reason": None}
+        for token in tokens(count)
+    )
+    return [("message", _compact({**head, "choices": [choice]})) for choice in choices]
+
+
+def responses_events(count: int) -> list[Event]:
+    """Responses text deltas, whose frames have two lines."""
+    name = "response.output_text.delta"
+    place = {"item_id": "msg_" + "3f9a61c0" * 6, "output_index": 0, "content_index": 0}
+    return [
+        (name, _compact({"type": name, "sequence_number": number, **place, "delta": token}))
+        for number, token in enumerate(tokens(count))
+    ]
+
+
+def built_in() -> Iterator[Workload]:
+    """Seven workloads of small events, then LARGE."""
+    chat = chat_events(2000)
+    yield Workload("chat, a frame a read", write(chat), chat)
+    yield Workload("chat, 16 KiB reads", cut(write(chat)), chat)
+    yield Workload("chat, 64-byte reads", cut(write(chat), 64), chat)
+    yield Workload("chat, CRLF, a frame a read", write(chat, "\r\n"), chat)
+    responses = responses_events(2000)
+    yield Workload("responses, a frame a read", write(responses), responses)
+    yield Workload("responses, 16 KiB reads", cut(write(responses)), responses)
+    tiny = [("message", _compact(token)) for token in tokens(4000)]
+    yield Workload("tiny, 16 KiB reads", cut(write(tiny)), tiny)
+    images = [("message", _compact({"b64_json": "iVBORw0K" * (4 * 1024 * 1024 // 8)}))] * 2
+    yield Workload(LARGE, cut(write(images)), images)
+
+
+def captured(name: str, frames: Sequence[Frame]) -> Iterator[Workload]:
+    """A user's capture, as a live stream delivers it and as a backlog does."""
+    events = [(f.event or "message", text) for f in frames if (text := f.text) is not None]
+    raws = [frame.raw for frame in frames]
+    yield Workload(f"{name}, a frame a read", raws, events)
+    yield Workload(f"{name}, 16 KiB reads", cut(raws), events)
