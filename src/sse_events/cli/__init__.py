@@ -1,0 +1,42 @@
+"""The `sse-events` command.
+
+A subcommand is a module in COMMANDS. Its docstring is its help, `configure` adds its arguments,
+and `run` imports whatever is optional or slow to load, then does the work or raises.
+"""
+
+import argparse
+from collections.abc import Sequence
+
+from .._backend import BACKEND
+from . import _bench, _inspect
+from ._shell import exit_status
+
+__all__ = ["main"]
+
+COMMANDS = {"inspect": _inspect, "bench": _bench}
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked, which takes longer than the rest of the start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"{parser.prog} {version('sse-events')} ({BACKEND} backend)")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="sse-events", description="Tools for Server-Sent Events.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and backend")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        about = module.__doc__
+        module.configure(
+            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        )
+    args = parser.parse_args(argv)
+    return exit_status(lambda: COMMANDS[args.command].run(args))

@@ -1,0 +1,96 @@
+"""Show each frame of a stream as it arrives."""
+
+import argparse
+import json
+from dataclasses import dataclass
+
+from .._backend import Assembler, Frame
+from .._errors import SSEError
+from ._capture import FIELDS, read_frames
+from ._shell import add_input, add_limits, escape, note, read_chunks, write
+
+
+@dataclass
+class _Counts:
+    """What came before a frame."""
+
+    frames: int = 0
+    events: int = 0
+    size: int = 0
+
+    def add(self, frame: Frame) -> None:
+        self.frames += 1
+        self.events += frame.data is not None
+        self.size += len(frame.raw)
+
+    def __str__(self) -> str:
+        counts = (self.frames, "frame"), (self.events, "event"), (self.size, "byte")
+        return ", ".join(_plural(*count) for count in counts)
+
+
+def _plural(count: int, unit: str) -> str:
+    return f"{count} {unit}{'' if count == 1 else 's'}"
+
+
+def _readable(frame: Frame, before: _Counts) -> bytes:
+    shown = f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}\n"
+    lines = (b"%b: %b" % (line.name or b"", line.value) for line in frame.lines)
+    shown += "".join(f"  {escape(line.decode('utf-8', 'backslashreplace'))}\n" for line in lines)
+    return shown.encode()
+
+
+def _json(frame: Frame, before: _Counts) -> bytes:
+    comments, unknown = [], []
+    for _, name, value in frame.lines:
+        if name is None:
+            comments.append(value.decode("utf-8", "replace"))
+        elif name not in FIELDS:
+            unknown.append([part.decode("utf-8", "replace") for part in (name, value)])
+    record = {
+        "offset": before.size,
+        "size": len(frame.raw),
+        "event": frame.event,
+        "data": frame.text,
+        "id": frame.id,
+        "retry": frame.retry,
+        "comments": comments,
+        "unknown": unknown,
+    }
+    return json.dumps(record).encode() + b"\n"
+
+
+def _data(frame: Frame, before: _Counts) -> bytes:
+    return b"" if (data := frame.data) is None else data + b"\n"
+
+
+def _raw(frame: Frame, before: _Counts) -> bytes:
+    return frame.raw
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    views = parser.add_mutually_exclusive_group()
+    for flag, view, about in (
+        ("--json", _json, "a line of JSON for each frame"),
+        ("--data", _data, "only each event's data, and a newline"),
+        ("--raw", _raw, "each complete frame's bytes, unchanged"),
+    ):
+        views.add_argument(flag, dest="view", action="store_const", const=view, help=about)
+    parser.set_defaults(view=_readable)
+    add_limits(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    assembler = Assembler(args.max_frame_bytes, args.max_line_bytes)
+    counts = _Counts()
+    try:
+        for frames in read_frames(read_chunks(args.file), assembler):
+            output = bytearray()
+            for frame in frames:
+                output += args.view(frame, counts)
+                counts.add(frame)
+            write(bytes(output))
+    except SSEError:
+        note(f"{counts}: {assembler.disposition}")
+        raise
+    note(f"{counts}: {assembler.disposition}")

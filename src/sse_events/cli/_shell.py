@@ -1,0 +1,109 @@
+"""What every subcommand needs to sit in a pipeline: input, output, flags and exit statuses."""
+
+import argparse
+import errno
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+from .._errors import SizeLimitError, SSEError
+from .._model import DEFAULT_MAX_FRAME_BYTES
+
+READ_BYTES = 64 * 1024
+FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # The last two as a shell reports those signals.
+
+_LIMIT_FLAGS = {"frame_too_large": "--max-frame-bytes", "line_too_long": "--max-line-bytes"}
+_UNUSUAL = re.compile(r"[^ -~]")
+
+
+class CommandError(SSEError):
+    """A failure that the user can mend. Its message is all that they see."""
+
+
+def exit_status(command: Callable[[], None]) -> int:
+    """Run a subcommand, and turn what it raises into a message and a status."""
+    try:
+        command()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except SizeLimitError as error:
+        message = f"{error}; {_LIMIT_FLAGS[error.classification]} sets it"
+    except SSEError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    else:
+        return 0
+    note(f"sse-events: {message}")
+    return FAILED
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", default="-", help="standard input if absent or -"
+    )
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-frame-bytes",
+        metavar="N",
+        type=positive_int,
+        default=DEFAULT_MAX_FRAME_BYTES,
+        help="refuse a larger frame (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--max-line-bytes",
+        metavar="N",
+        type=positive_int,
+        help="refuse a longer line (default: no limit but the frame's)",
+    )
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def read_chunks(path: str) -> Iterator[bytes]:
+    """The bytes of a file, or of standard input for "-". No read waits to fill a buffer."""
+    with open(0 if path == "-" else path, "rb", buffering=0, closefd=path != "-") as file:
+        while chunk := os.read(file.fileno(), READ_BYTES):
+            yield chunk
+
+
+def write(output: bytes) -> None:
+    """Send bytes to standard output now. A terminal gets them as text that cannot command it."""
+    if sys.stdout.isatty():
+        output = escape(output.decode("utf-8", "backslashreplace"), keep="\n").encode()
+    try:
+        sys.stdout.buffer.write(output)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # What is still buffered would fail again, aloud, when Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.EINVAL and sys.platform == "win32":  # Its word for a closed pipe.
+            raise BrokenPipeError from None
+        raise
+
+
+def note(line: str) -> None:
+    """Send a line to standard error."""
+    print(escape(line), file=sys.stderr, flush=True)
+
+
+def escape(text: str, keep: str = "") -> str:
+    """Spell out each character that a terminal would obey or hide, except those in `keep`."""
+
+    def spell(match: re.Match[str]) -> str:
+        char = match[0]
+        if char.isprintable() or char in keep:
+            return char
+        # Not \n or \t, which could not be told from the same two characters in JSON.
+        return f"\\x{ord(char):02x}" if char.isascii() else ascii(char)[1:-1]
+
+    return text if text.isprintable() else _UNUSUAL.sub(spell, text)
