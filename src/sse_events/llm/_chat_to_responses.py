@@ -1,0 +1,171 @@
+"""Reads a Chat Completions stream for a Responses client."""
+
+from typing import Any
+
+from msgspec import convert
+from msgspec.json import Decoder
+
+from .._backend import Frame
+from ._carry import OPAQUE_FIELDS, detail_text
+from ._chat_calls import ChatCalls
+from ._converter import Converter
+from ._json import ANY, loads
+from ._responses_writer import ResponsesWriter
+from ._watcher import WrongShapeError
+from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Object, ToolCall, Wire
+from ._writer import Client
+
+
+class _LooseChoice(Wire):
+    delta: Object | None = None
+
+
+class _LooseChunk(Wire):
+    """A chunk with its deltas' keys, which a struct does not keep."""
+
+    choices: list[_LooseChoice]
+
+
+_loose_decoder = Decoder(_LooseChunk)
+_chunk_decoder = Decoder(Chunk)
+_CARRIED = {"role", *Delta.__struct_fields__}
+
+
+class ChatToResponses(Converter[ResponsesWriter]):
+    """Converts a Chat Completions stream to a Responses stream."""
+
+    _protocol = "chat"
+
+    def _start(self, client: Client) -> None:
+        self._writer = ResponsesWriter(client, self._watcher, self._max_output)
+        self._calls = ChatCalls(self._writer, client.tools)
+
+    def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
+        match payload:
+            case {"choices": _}:
+                return False
+            case {"type": str(kind)}:
+                return not kind.startswith("response.")
+        return frame.event not in (None, "", "message")
+
+    def _convert(self, chunk: Chunk, frame: Frame) -> None:
+        if chunk.choices:
+            for choice in loads(frame.data or b"", _loose_decoder).choices:
+                if choice.delta and not _CARRIED.issuperset(choice.delta):
+                    unknown = choice.delta.keys() - _CARRIED
+                    self.stats.skipped += sum(bool(choice.delta[key]) for key in unknown)
+        elif chunk.choices is None and not (chunk.id or chunk.usage or self._watcher.finish_reason):
+            if not self._is_unknown_event(loads(frame.data or b"", ANY), frame):
+                raise WrongShapeError
+            self.stats.skipped += 1
+        self._read_chunk(chunk)
+
+    def _convert_body(self, body: bytes) -> None:
+        chunk = loads(body, _chunk_decoder)
+        self._watcher.see_chat(chunk, body)
+        self._raise_if_reported(body)
+        if not (chunk.choices and (chunk.choices[0].message or chunk.choices[0].delta)):
+            raise WrongShapeError
+        self._read_chunk(chunk)
+        self._watcher.see_terminal()
+
+    def _close_output(self) -> None:
+        self._calls.check(self._watcher.finish_reason)
+        self._writer.complete(self._watcher.finish_reason)
+
+    def _read_chunk(self, chunk: Chunk) -> None:
+        writer = self._writer
+        if not writer.started:
+            writer.created = chunk.created or writer.created
+            if chunk.id:
+                writer.start()
+        first = True
+        for choice in chunk.choices or ():
+            if choice.index or not first:
+                self.stats.skipped += 1
+                continue
+            first = False
+            if delta := choice.delta or choice.message:
+                self._read_delta(delta, choice)
+
+    def _read_delta(self, delta: Delta, choice: Choice) -> None:
+        writer = self._writer
+        reasons = delta.reasoning_content or delta.reasoning or delta.reasoning_details
+        if reasons:
+            self._read_reasoning(delta)
+
+        content = delta.content
+        logprobs = choice.logprobs.content if choice.logprobs else None
+        if isinstance(content, list):
+            for part in content:
+                self._read_part(part, bool(reasons))
+        elif content or (logprobs and not (reasons or delta.tool_calls or delta.refusal)):
+            # A token that is part of a character has logprobs and no text.
+            writer.text("output_text", content or "", logprobs)
+        if delta.annotations:
+            self._read_annotations(delta.annotations)
+        if delta.refusal:
+            writer.text("refusal", delta.refusal)
+
+        if delta.extra_content or delta.reasoning_opaque:
+            opaque = {name: value for name in OPAQUE_FIELDS if (value := getattr(delta, name))}
+            writer.spend_on(opaque)
+            writer.thought().opaque.update(opaque)
+        if delta.tool_calls:
+            for fragment in delta.tool_calls:
+                self._calls.read(fragment, whole=delta is choice.message)
+        elif delta.function_call:
+            self._calls.read(ToolCall(function=delta.function_call), whole=False)
+
+    def _read_reasoning(self, delta: Delta) -> None:
+        """The same text may come in several fields. It goes out once, and back in all of them."""
+        writer = self._writer
+        details = [
+            detail
+            for detail in delta.reasoning_details or ()
+            if detail_text(detail) or detail.get("signature") or detail.get("data")
+        ]
+        text = delta.reasoning_content or delta.reasoning or "".join(map(detail_text, details))
+        if not (text or details):
+            return
+        thought = writer.thought()
+        if delta.reasoning_content:
+            thought.fields.add("reasoning_content")
+        if delta.reasoning:
+            thought.fields.add("reasoning")
+        for detail in details:
+            # Text that goes out is counted then.
+            unsent = max(len(detail_text(detail)) - len(text) // len(details), 0)
+            writer.spend(thought.details.add(detail) + unsent)
+        if text:
+            writer.text("summary_text", text)
+
+    def _read_part(self, part: ContentPart, reasoned: bool) -> None:
+        writer = self._writer
+        if part.type in ("text", "output_text"):
+            if part.text:
+                writer.text("output_text", part.text)
+        elif part.type == "refusal":
+            if part.refusal:
+                writer.text("refusal", part.refusal)
+        elif part.type in ("thinking", "reasoning"):
+            inner = part.thinking or part.summary or part.text or ""
+            pieces = [ContentPart(text=inner)] if isinstance(inner, str) else inner
+            text = "".join(piece.text or "" for piece in pieces)
+            signature = part.signature or "".join(piece.signature or "" for piece in pieces)
+            if text or signature:
+                thought = writer.thought()
+                thought.part_type = part.type
+                writer.spend(len(signature))
+                thought.part_signature = signature or thought.part_signature
+            if text and not reasoned:
+                writer.text("summary_text", text)
+        else:
+            self.stats.skipped += 1
+
+    def _read_annotations(self, annotations: list[Object]) -> None:
+        for annotation in annotations:
+            if annotation.get("type") == "url_citation":
+                self._writer.cite(convert(annotation.get("url_citation") or annotation, Citation))
+            else:
+                self.stats.skipped += 1

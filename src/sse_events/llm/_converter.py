@@ -1,0 +1,199 @@
+"""The failure contract of both converters.
+
+Invariants:
+- A frame is converted whole before the next is looked at, so a failure harms nothing before it.
+- `_fail` and `_complete` are the only ways to a terminal, and each sets the outcome.
+- Once the outcome is set, nothing is written.
+- An error's text is ours, or a bounded field of an error that the upstream itself reported.
+"""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import ValidationError
+
+from .._backend import Frame
+from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition, check_limit
+from ._json import ANY, NotJSONError, loads
+from ._relay import FAILURES, Reason, Relay, check_failure
+from ._watcher import DONE, Watcher, WrongShapeError
+from ._writer import Client, Failure, FailureError, Writer
+
+DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+MAX_MESSAGE_LENGTH = 1024
+MAX_CODE_LENGTH = 128
+_BOM = b"\xef\xbb\xbf"
+
+W = TypeVar("W", bound=Writer)
+
+
+def reported_failure(payload: Any) -> Failure:
+    """The error that the upstream reported, wherever in the payload its dialect puts it."""
+    match payload:
+        case {"response": {"error": error}} | {"error": error} if error:
+            pass
+        case {"choices": [{"error": error}, *_]} if error:
+            pass
+        case _:
+            error = payload
+    fields = error if isinstance(error, dict) else {"message": error}
+
+    def text(name: str, limit: int) -> str | None:
+        value = fields.get(name)
+        return str(value)[:limit] or None if type(value) in (str, int) else None
+
+    reason = Reason.UPSTREAM_ERROR
+    kind = None if error is payload else text("type", MAX_CODE_LENGTH)
+    message = text("message", MAX_MESSAGE_LENGTH) or FAILURES[reason]
+    return Failure(reason, message, text("code", MAX_CODE_LENGTH) or kind, kind)
+
+
+class Converter(Relay, Generic[W]):
+    """A subclass reads the upstream's protocol, and its writer owns the client's."""
+
+    _protocol: ClassVar[str]
+    _writer: W
+
+    def __init__(
+        self,
+        *,
+        max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+        max_line_bytes: int | None = None,
+        max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
+        clock: Callable[[], float] = time.monotonic,
+        _client: Client | None = None,
+    ) -> None:
+        self._watcher = Watcher(self._protocol, max_frame_bytes, max_line_bytes, clock)
+        self.stats = self._watcher.stats
+        self._max_output = check_limit("max_output_bytes", max_output_bytes)
+        # With a request behind it, the upstream may answer with one JSON body and no frames.
+        self._may_be_body = _client is not None
+        self._body: bytearray | None = None
+        self._start(_client or Client())
+
+    @abstractmethod
+    def _start(self, client: Client) -> None:
+        """Make the writer, and the state of one response."""
+
+    @abstractmethod
+    def _convert(self, payload: Any, frame: Frame) -> None:
+        """Convert one payload, which the watcher has already seen."""
+
+    @abstractmethod
+    def _convert_body(self, body: bytes) -> None:
+        """Convert a response that was not streamed."""
+
+    @abstractmethod
+    def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
+        """Whether a payload of the wrong shape is an event type that we do not know."""
+
+    @abstractmethod
+    def _close_output(self) -> None:
+        """Write what was held back for the end, and the terminal."""
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._may_be_body and self._collect_body(chunk):
+            return self._writer.take()
+        watcher = self._watcher
+        self._read(watcher.feed(chunk))
+        if watcher.stats.stopped_watching:
+            self._fail(Failure.of(Reason.SIZE_LIMIT))
+        return self._writer.take()
+
+    def finish(self) -> bytes:
+        self._read(self._watcher.finish())
+        if self._outcome is None:
+            self._guarded(self._read_end)
+        return self._writer.take()
+
+    def fail(self, reason: Reason) -> bytes:
+        self._fail(Failure.of(check_failure(reason)))
+        return self._writer.take()
+
+    def cancel(self) -> None:
+        self._watcher.cancel()
+        self._settle(Reason.CANCELLED)
+
+    def keepalive(self) -> bytes:
+        if self._outcome is None:
+            self._writer.keepalive()
+        return self._writer.take()
+
+    def _read(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            if self._outcome is not None and self._outcome.status != 200:
+                return
+            self._guarded(self._read_frame, frame)
+
+    def _guarded(self, step: Callable[..., None], *args: Frame) -> None:
+        try:
+            step(*args)
+        except FailureError as error:
+            self._fail(error.failure)
+        except (NotJSONError, WrongShapeError, ValidationError, UnicodeError, RecursionError):
+            self._fail(Failure.of(Reason.MALFORMED))
+
+    def _read_frame(self, frame: Frame) -> None:
+        stats = self.stats
+        try:
+            payload = self._watcher.read(frame)
+        except WrongShapeError as error:
+            payload = None
+            if not stats.saw_error:
+                if not self._is_unknown_event(error.value, frame):
+                    raise
+                stats.skipped += 1
+        if self._outcome is not None:
+            return  # After the terminal, frames are only counted.
+        if payload is DONE:
+            self._complete()
+        elif stats.saw_error:
+            self._raise_if_reported(frame.data)
+        elif payload is not None:
+            self._convert(payload, frame)
+            if stats.saw_terminal:
+                self._complete()
+
+    def _raise_if_reported(self, data: bytes | None) -> None:
+        if self.stats.saw_error:
+            raise FailureError(reported_failure(loads(data or b"", ANY)))
+
+    def _collect_body(self, chunk: bytes) -> bool:
+        """Hold the chunk if the upstream is answering with one JSON object."""
+        if self._body is None:
+            first = bytes(chunk).lstrip(b" \t\r\n" + _BOM)[:1]
+            if first != b"{":
+                self._may_be_body = not first
+                return False
+            self._body = bytearray()
+            self._watcher.finish()
+            self.stats.disposition, self.stats.discarded_bytes = Disposition.COMPLETE, 0
+        self._watcher.feed(chunk)
+        if len(self._body) + len(chunk) > self._max_output:
+            self._fail(Failure.of(Reason.OUTPUT_LIMIT))
+        if self._outcome is None:
+            self._body += chunk
+        return True
+
+    def _read_end(self) -> None:
+        if self._body is not None:
+            self._convert_body(bytes(self._body).lstrip(_BOM))
+        elif self.stats.disposition is Disposition.COMPLETE:
+            self._watcher.see_clean_end()
+        self._complete()
+
+    def _complete(self) -> None:
+        verdict = self._watcher.verdict()
+        if verdict is None:
+            raise FailureError(Failure.of(Reason.TRUNCATED))
+        self._close_output()
+        self._settle(verdict)
+
+    def _fail(self, failure: Failure) -> None:
+        if self._outcome is None:
+            self._settle(failure.reason)
+            self.stats.saw_completion = False
+            self._watcher.cancel()
+            self._writer.fail(failure)

@@ -1,0 +1,153 @@
+"""Drives a relay from an async source, on asyncio.
+
+A read cannot be interrupted for a keep-alive, since that would end most sources. So one task
+reads for the whole stream, at most two chunks ahead, and one timer is moved only when it fires.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterable
+from math import inf
+
+from ._passthrough import Passthrough
+from ._relay import BrokenStreamError, Reason, Relay
+
+logger = logging.getLogger("sse_events")
+
+# After a terminal, how long the body may take to end so that its connection can be reused.
+LINGER_SECONDS = 0.25
+
+
+class _Reader:
+    """Hands over a source's chunks one at a time."""
+
+    def __init__(self, chunks: AsyncIterable[bytes]) -> None:
+        self.chunks: deque[bytes] = deque()
+        self.ended = False
+        self.error: BaseException | None = None
+        self._loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[None] | None = None  # The pump's, for anything to happen.
+        self._room: asyncio.Future[None] | None = None  # The task's, for the pump to catch up.
+        self._timer: asyncio.TimerHandle | None = None
+        self._alarm = inf
+        self._source = aiter(chunks)
+        self._task = self._loop.create_task(self._read())
+
+    async def _read(self) -> None:
+        try:
+            async for chunk in self._source:
+                self.chunks.append(chunk)
+                if not self._wake():
+                    self._room = self._loop.create_future()
+                    await self._room
+        except (Exception, asyncio.CancelledError) as error:
+            self.error = error
+        finally:
+            self.ended = True
+            self._wake()
+            if aclose := getattr(self._source, "aclose", None):
+                try:
+                    await aclose()
+                except Exception:
+                    logger.warning("closing a relay's source failed", exc_info=True)
+
+    def _wake(self) -> bool:
+        waiter = self._waiter
+        if waiter is None or waiter.done():
+            return False
+        waiter.set_result(None)
+        return True
+
+    def _ring(self) -> None:
+        self._alarm = inf
+        self._wake()
+
+    def wait(self, deadline: float) -> asyncio.Future[None]:
+        """A future for the next chunk, the end, or a time no later than `deadline`."""
+        if deadline < self._alarm:
+            if self._timer:
+                self._timer.cancel()
+            self._alarm = deadline
+            self._timer = self._loop.call_at(deadline, self._ring)
+        if self._room and not self._room.done():
+            self._room.set_result(None)
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    async def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if not self.ended:
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+
+def _reason_for(error: BaseException) -> Reason:
+    if isinstance(error, BrokenStreamError):
+        return error.reason
+    # Clients' timeouts share no base class, only a word in their names.
+    timed_out = any("Timeout" in base.__name__ for base in type(error).__mro__)
+    return Reason.TIMEOUT if timed_out else Reason.BROKEN
+
+
+async def pump(
+    relay: Relay,
+    chunks: AsyncIterable[bytes],
+    *,
+    keepalive: float | None = 15,
+    idle_timeout: float | None = 300,
+) -> AsyncGenerator[bytes, None]:
+    """Yield what `relay` makes of `chunks`, and cancel it if the caller leaves early.
+
+    A keep-alive goes out after `keepalive` seconds without output. A source that raises, or is
+    silent for `idle_timeout` seconds, fails the relay. A converter then yields its error. A
+    `Passthrough` has no way to tell the client, so `BrokenStreamError` is raised, on which a
+    server breaks the connection rather than ending the body cleanly.
+    """
+    quiet_for = inf if keepalive is None else keepalive
+    idle_for = inf if idle_timeout is None else idle_timeout
+    if not (quiet_for > 0 and idle_for > 0):
+        raise ValueError("keepalive and idle_timeout must be above 0, or None")
+    clock = asyncio.get_running_loop().time
+    reader = _Reader(chunks)
+    try:
+        now = clock()
+        quiet_at, idle_at = now + quiet_for, now + idle_for
+        while relay.outcome is None:
+            if reader.chunks:
+                if out := relay.feed(reader.chunks.popleft()):
+                    yield out
+                now = clock()  # After the yield: time that the client took is not silence.
+                idle_at = now + idle_for
+                if out:
+                    quiet_at = now + quiet_for
+            elif reader.ended and reader.error is None:
+                if out := relay.finish():
+                    yield out
+            elif reader.ended or now >= idle_at:
+                reason = _reason_for(reader.error or TimeoutError())
+                if out := relay.fail(reason):
+                    yield out
+                if isinstance(relay, Passthrough):
+                    raise BrokenStreamError(reason) from reader.error
+            elif now >= quiet_at:
+                if out := relay.keepalive():
+                    yield out
+                now = clock()
+                quiet_at = now + quiet_for
+            else:
+                await reader.wait(quiet_at if quiet_at < idle_at else idle_at)
+                now = clock()
+
+        linger_until = clock() + LINGER_SECONDS
+        while relay.outcome.status == 200 and clock() < linger_until:
+            if reader.chunks:
+                relay.feed(reader.chunks.popleft())
+            elif reader.ended:
+                break
+            else:
+                await reader.wait(linger_until)
+    finally:
+        relay.cancel()
+        await reader.close()

@@ -1,0 +1,54 @@
+"""What a relay saw. Nothing here is content, and nothing grows with the stream."""
+
+from msgspec import Struct, structs
+
+from .._model import Disposition
+
+MAX_TYPES = 64
+MAX_TYPE_LENGTH = 64
+MAX_NAME_LENGTH = 256
+
+
+class Stats(Struct, kw_only=True):
+    """A relay's telemetry. Times are seconds since it was made; None means not seen."""
+
+    protocol: str | None = None
+    bytes: int = 0
+    frames: int = 0
+    events: int = 0
+    json_events: int = 0
+    skipped: int = 0
+    event_types: dict[str, int] = {}
+    event_types_truncated: bool = False
+    last_event_type: str | None = None
+
+    saw_output: bool = False
+    saw_terminal: bool = False
+    saw_completion: bool = False
+    saw_done: bool = False
+    saw_error: bool = False
+    response_id: str | None = None
+    model: str | None = None
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    total_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+    time_to_first_byte: float | None = None
+    time_to_first_event: float | None = None
+    time_to_terminal: float | None = None
+    longest_gap: float = 0.0
+
+    disposition: Disposition | None = None
+    discarded_bytes: int = 0
+    stopped_watching: bool = False
+
+    def as_dict(self) -> dict[str, str | int | float | bool | None]:
+        """A flat form for JSON logs. Each type's count is under `event_types.<type>`."""
+        flat = structs.asdict(self)
+        flat["disposition"] = self.disposition and self.disposition.value
+        counts = flat.pop("event_types")
+        return flat | {f"event_types.{name}": count for name, count in counts.items()}
