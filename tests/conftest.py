@@ -17,6 +17,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--pure-only", action="store_true", help="deselect tests of the compiled extension"
     )
+    parser.addoption("--no-skips", action="store_true", help="fail the run if a test is skipped")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,6 +25,13 @@ def pytest_collection_modifyitems(config, items):
         native = [item for item in items if item.get_closest_marker("native")]
         config.hook.pytest_deselected(items=native)
         items[:] = [item for item in items if not item.get_closest_marker("native")]
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and (skipped := reporter.stats.get("skipped")):
+        reporter.write_line(f"\n--no-skips: {len(skipped)} skipped, so the run fails", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session", params=[pytest.param("native", marks=pytest.mark.native), "pure"])

@@ -1,0 +1,84 @@
+import json
+import re
+
+import pytest
+
+from sse_events import bench
+from sse_events.bench._race import Race, Suite
+
+CAPTURE = b": hi\n\nevent: e\ndata: 1\n\ndata: 2\n\n"
+
+
+@pytest.fixture
+def suites(monkeypatch):
+    """Small suites in place of the real ones."""
+
+    def races():
+        yield Race("echo", [b"x"], 1, {"ours": iter, "theirs": iter}, [b"x"].__eq__, ["theirs"])
+
+    def needs_more():
+        raise ModuleNotFoundError(name="absent")
+
+    made = [Suite("usual", races, 0), Suite("rare", races, 0, default=False)]
+    monkeypatch.setattr(bench, "SUITES", [*made, Suite("needy", needs_more, 0, ["absent"])])
+
+
+@pytest.mark.usefixtures("suites")
+@pytest.mark.parametrize(
+    ("args", "ran"),
+    [
+        ([], ["usual", "needy"]),
+        (["--suite", "rare"], ["rare"]),
+        (["--suite", "rare", "--suite", "usual"], ["usual", "rare"]),
+        (["--suite", "all"], ["usual", "rare", "needy"]),
+    ],
+)
+def test_the_suite_flag_chooses_what_runs(cli, args, ran):
+    assert list(json.loads(cli("bench", "--json", *args).out)["suites"]) == ran
+
+
+@pytest.mark.usefixtures("suites")
+def test_an_unknown_suite_is_refused_with_the_choices(cli):
+    status, _, err = cli("bench", "--suite", "other")
+    assert status == 1
+    assert "usual, rare, needy, all" in err
+
+
+@pytest.mark.usefixtures("suites")
+def test_the_table_has_the_machine_the_figures_and_what_was_left_out(cli):
+    status, out, _ = cli("bench")
+    assert status == 0
+    assert re.match(rb"CPython 3\.\d+.* CPUs\nsse-events \d.*\nNot installed: absent", out)
+    assert re.search(rb"\necho\n  ours +[\d,]+ +[\d.,]+ +[\d.]+x\n  theirs .* 1\.00x\n", out)
+    assert b"skipped: needs absent" in out
+
+
+def test_a_capture_is_raced_alone_and_reported_as_json(cli):
+    status, out, err = cli("bench", "--json", "--seconds", 0, CAPTURE)
+    report = json.loads(out)
+    assert (status, list(report["suites"])) == (0, ["captures"])
+    assert set(report["machine"]) == {"python", "system", "processor", "cpus"}
+    assert report["versions"]["sse-events"]
+    pure = [row for row in report["suites"]["captures"]["results"] if row["contender"] == "pure"]
+    assert len(pure) == 2
+    for row in pure:
+        assert row["workload"] in err
+        assert row["ns_per_event"] * row["mb_per_second"] == pytest.approx(1000 * len(CAPTURE) / 2)
+
+
+def test_a_capture_that_was_cut_off_is_raced_on_its_whole_frames(cli):
+    status, out, err = cli("bench", "--seconds", 0, CAPTURE + b"data: 3")
+    assert status == 0
+    assert "7 bytes discarded" in err
+    assert re.search(rb"  pure +\d", out)
+
+
+@pytest.mark.parametrize(
+    ("capture", "cause"),
+    [(b"", "no event"), (b": hi\n\n", "no event"), (b'{"error": 1}', "not an event stream")],
+)
+def test_a_capture_without_events_is_refused_by_name(cli, capture, cause):
+    status, out, err = cli("bench", CAPTURE, capture)
+    assert (status, out) == (1, b"")
+    assert "2.sse: " in err
+    assert cause in err

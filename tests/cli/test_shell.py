@@ -1,0 +1,103 @@
+"""The command as a part of a pipeline."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import sse_events
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals or a pseudo-terminal")
+
+
+def test_each_frame_is_shown_while_standard_input_stays_open(spawn):
+    process = spawn("inspect", "--data")
+    for payload in (b"1", b"\x1a2"):  # Ctrl-Z would end a text-mode read on Windows.
+        process.stdin.write(b"data: %b\r\n\r\n" % payload)
+        assert process.stdout.readline() == payload + b"\n"
+    assert process.communicate()[1].strip() == b"2 frames, 2 events, 23 bytes: complete"
+    assert process.returncode == 0
+
+
+def test_a_limit_ends_the_command_while_standard_input_stays_open(spawn):
+    process = spawn("inspect", "--max-frame-bytes", "9")
+    process.stdin.write(b"data: a\n\ndata: far too long")
+    assert process.wait(60) == 1
+
+
+def test_a_closed_pipe_is_quiet(spawn):
+    process = spawn("inspect")
+    process.stdout.close()
+    process.stdin.write(b"data: a\n\n")
+    assert (process.wait(60), process.stderr.read()) == (141, b"")
+
+
+@posix
+def test_ctrl_c_is_quiet(spawn):
+    # A background job inherits SIGINT ignored, which Python would respect.
+    process = spawn(
+        "inspect", "--data", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    process.stdin.write(b"data: a\n\n")
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(60), process.stderr.read()) == (130, b"")
+
+
+@posix
+@pytest.mark.parametrize("view", ["--data", "--raw"])
+def test_a_terminal_gets_no_control_characters_from_any_view(spawn, view):
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        spawn("inspect", view, stdout=terminal).communicate(b"data: \x1b[2J\xc2\x9b\n\n")
+        assert rb"\x1b[2J\x9b" in screen.readline()
+
+
+def test_output_is_utf_8_in_any_locale(spawn):
+    process = spawn("inspect", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "data: 字".encode() in process.communicate("data: 字\n\n".encode())[0]
+
+
+def test_a_file_that_cannot_be_read_is_named_safely(cli):
+    status, _, err = cli("inspect", "no\x1bsuch.sse")
+    assert status == 1
+    assert err.startswith(r"sse-events: no\x1bsuch.sse: ")
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        [],
+        ["inspect", "--json", "--raw"],
+        ["inspect", "--max-frame-bytes", "0"],
+        ["inspect", "--max-line-bytes", "1k"],
+        ["bench", "--seconds", "nan"],
+    ],
+    ids=" ".join,
+)
+def test_wrong_arguments_give_the_usage(cli, args):
+    status, _, err = cli(*args)
+    assert status == 2
+    assert err.startswith("usage: sse-events")
+
+
+def test_the_installed_script_names_its_backend():
+    script = shutil.which("sse-events", path=sysconfig.get_path("scripts"))
+    out = subprocess.check_output([script, "--version"], text=True)
+    assert f"({sse_events.BACKEND} backend)" in out
+
+
+@pytest.mark.parametrize(
+    ("args", "shown"),
+    [(["inspect"], b"data: a"), (["bench", "--seconds", "0"], b"Not installed: ")],
+    ids=["inspect", "bench"],
+)
+def test_a_command_works_with_nothing_else_installed(tmp_path, args, shown):
+    shutil.copytree(Path(sse_events.__file__).parent, tmp_path / "sse_events")
+    command = [sys.executable, "-S", "-m", "sse_events", *args]  # -S: no site-packages.
+    assert shown in subprocess.check_output(command, cwd=tmp_path, input=b"data: a\n\n")
