@@ -8,20 +8,25 @@ except ModuleNotFoundError as error:
     ) from None
 
 from ._chat_to_responses import ChatToResponses
+from ._exchange import Exchange, translate_request
 from ._passthrough import Passthrough
 from ._pump import pump
 from ._relay import BrokenStreamError, Outcome, Reason, Relay
+from ._request import RequestError
 from ._responses_to_chat import ResponsesToChat
 from ._stats import Stats
 
 __all__ = [
     "BrokenStreamError",
     "ChatToResponses",
+    "Exchange",
     "Outcome",
     "Passthrough",
     "Reason",
     "Relay",
+    "RequestError",
     "ResponsesToChat",
     "Stats",
     "pump",
+    "translate_request",
 ]

@@ -16,7 +16,7 @@ from msgspec import ValidationError
 
 from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition, check_limit
-from ._json import ANY, NotJSONError, loads
+from ._json import ANY, BOM, NotJSONError, loads
 from ._relay import FAILURES, Reason, Relay, check_failure
 from ._watcher import DONE, Watcher, WrongShapeError
 from ._writer import Client, Failure, FailureError, Writer
@@ -24,7 +24,6 @@ from ._writer import Client, Failure, FailureError, Writer
 DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 MAX_MESSAGE_LENGTH = 1024
 MAX_CODE_LENGTH = 128
-_BOM = b"\xef\xbb\xbf"
 
 W = TypeVar("W", bound=Writer)
 
@@ -163,7 +162,7 @@ class Converter(Relay, Generic[W]):
     def _collect_body(self, chunk: bytes) -> bool:
         """Hold the chunk if the upstream is answering with one JSON object."""
         if self._body is None:
-            first = bytes(chunk).lstrip(b" \t\r\n" + _BOM)[:1]
+            first = bytes(chunk).lstrip(b" \t\r\n" + BOM)[:1]
             if first != b"{":
                 self._may_be_body = not first
                 return False
@@ -179,7 +178,7 @@ class Converter(Relay, Generic[W]):
 
     def _read_end(self) -> None:
         if self._body is not None:
-            self._convert_body(bytes(self._body).lstrip(_BOM))
+            self._convert_body(bytes(self._body).lstrip(BOM))
         elif self.stats.disposition is Disposition.COMPLETE:
             self._watcher.see_clean_end()
         self._complete()

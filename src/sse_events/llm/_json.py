@@ -14,6 +14,7 @@ from msgspec.json import Decoder
 
 T = TypeVar("T")
 
+BOM = b"\xef\xbb\xbf"
 ANY: Decoder[Any] = Decoder()
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _encode = msgspec.json.Encoder().encode

@@ -1,0 +1,84 @@
+"""One request, translated, and the way back for its response."""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from .._model import DEFAULT_MAX_FRAME_BYTES
+from ._chat_to_responses import ChatToResponses
+from ._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
+from ._json import ANY, BOM, loads
+from ._relay import Relay
+from ._request import RequestError, Translation
+from ._request_to_chat import to_chat
+from ._request_to_responses import to_responses
+from ._responses_to_chat import ResponsesToChat
+from ._writer import Client
+
+
+class Exchange:
+    """What `translate_request` gives.
+
+    `body` is the request for the upstream, which it always asks for a stream. `dropped` names what
+    was left out. `stream` says whether the client asked for a stream.
+    """
+
+    def __init__(
+        self,
+        body: dict[str, Any],
+        dropped: tuple[str, ...],
+        client: Client,
+        converter: type[Converter[Any]],
+    ) -> None:
+        self.body = body
+        self.dropped = dropped
+        self.stream = client.stream
+        self._client = client
+        self._converter = converter
+
+    def relay(
+        self,
+        *,
+        max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+        max_line_bytes: int | None = None,
+        max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> Relay:
+        """A converter for the upstream's answer, whether that is a stream or one JSON body.
+
+        If the client did not ask for a stream, the converter's whole output is one JSON body.
+        """
+        client = replace(self._client, fallback_id=secrets.token_hex(12), created=int(time.time()))
+        return self._converter(
+            max_frame_bytes=max_frame_bytes,
+            max_line_bytes=max_line_bytes,
+            max_output_bytes=max_output_bytes,
+            clock=clock,
+            _client=client,
+        )
+
+
+def translate_request(
+    body: bytes | str | Mapping[str, Any], *, to: Literal["chat", "responses"]
+) -> Exchange:
+    """Translate a client's request, as JSON or decoded, for an upstream that speaks `to`.
+
+    Raises `RequestError` for a request that is not valid, or that cannot be honoured.
+    """
+    if to not in ("chat", "responses"):
+        raise ValueError("to must be 'chat' or 'responses'")
+    fields: object = body
+    if isinstance(body, bytes | bytearray | str):
+        try:
+            data = body.encode() if isinstance(body, str) else body
+            fields = loads(data.removeprefix(BOM), ANY)
+        except ValueError:
+            raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
+    if not isinstance(fields, Mapping):
+        raise RequestError(None, "The request body must be a JSON object.")
+    translation = Translation()
+    translated, client = (to_chat if to == "chat" else to_responses)(dict(fields), translation)
+    converter = ChatToResponses if to == "chat" else ResponsesToChat
+    return Exchange(translated, tuple(translation.dropped), client, converter)
