@@ -33,6 +33,12 @@ def test_there_are_seven_small_workloads_and_chat_frames_are_about_300_bytes():
     assert all(285 <= len(frame) <= 315 for frame in write(chat_events(100)))
 
 
+def test_a_large_frame_of_a_capture_comes_in_reads_between_which_a_peer_can_be_stopped():
+    frames = Assembler().feed(b"data: a\n\n" + b"data: b\n" * 3000 + b"\n")
+    sizes = [[*map(len, workload.chunks)] for workload in captured("capture", frames)]
+    assert sizes == [[9, 16384, 7617], [16384, 7626]]
+
+
 def failures(capture):
     race = next(_parsers.races(captured("capture", Assembler().feed(capture))))
     return {result.contender: result.failure for result in run(race, 0) if result.failure}

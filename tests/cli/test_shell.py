@@ -12,7 +12,7 @@ import pytest
 
 import sse_events
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals or a pseudo-terminal")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX processes and terminals")
 
 
 def test_each_frame_is_shown_while_standard_input_stays_open(spawn):
@@ -35,6 +35,12 @@ def test_a_closed_pipe_is_quiet(spawn):
     process.stdout.close()
     process.stdin.write(b"data: a\n\n")
     assert (process.wait(60), process.stderr.read()) == (141, b"")
+
+
+@posix
+def test_an_output_that_was_never_open_is_quiet(spawn):
+    process = spawn("inspect", preexec_fn=lambda: os.close(1))
+    assert (process.communicate(b"data: a\n\n")[1], process.returncode) == (b"", 141)
 
 
 @posix

@@ -95,5 +95,7 @@ def captured(name: str, frames: Sequence[Frame]) -> Iterator[Workload]:
     """A user's capture, as a live stream delivers it and as a backlog does."""
     events = [(f.event or "message", text) for f in frames if (text := f.text) is not None]
     raws = [frame.raw for frame in frames]
-    yield Workload(f"{name}, a frame a read", raws, events)
+    # A transport cuts a large frame too, and a slow peer can be stopped only between reads.
+    live = [chunk for raw in raws for chunk in cut([raw])]
+    yield Workload(f"{name}, a frame a read", live, events)
     yield Workload(f"{name}, 16 KiB reads", cut(raws), events)

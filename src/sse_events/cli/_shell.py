@@ -78,6 +78,8 @@ def read_chunks(path: str) -> Iterator[bytes]:
 
 def write(output: bytes) -> None:
     """Send bytes to standard output now. A terminal gets them as text that cannot command it."""
+    if sys.stdout is None:  # It was closed before Python started.
+        raise BrokenPipeError
     if sys.stdout.isatty():
         output = escape(output.decode("utf-8", "backslashreplace"), keep="\n").encode()
     try:
