@@ -1,0 +1,174 @@
+"""Frames pulled from a source of chunks. _async_stream.py is the twin.
+
+Invariants:
+- The view sets `_reading` and then tests `_closed`; `close` does the reverse. So one always sees
+  the other, and the hot path needs no lock.
+- The close function and the source's generator are each taken once, by whoever comes first.
+- A generator cannot be closed while it runs, so during a read that is left to the view.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from types import GeneratorType
+from typing import TYPE_CHECKING, Self
+
+from ._backend import Frame
+from ._events import Event, EventDecoder
+from ._model import DEFAULT_MAX_FRAME_BYTES
+from ._views import (
+    DONE,
+    SKIP,
+    BaseStream,
+    Mapper,
+    OnIncomplete,
+    T,
+    log_close_failure,
+    take,
+    to_events,
+    with_data,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+
+class Stream(BaseStream):
+    """Owns a source of chunks, offers one view of it, and closes it exactly once.
+
+    `close` defaults to the source's own `close` method, if it has one.
+    """
+
+    def __init__(
+        self,
+        chunks: "Iterable[Buffer]",
+        *,
+        close: Callable[[], object] | None = None,
+        on_incomplete: OnIncomplete = "raise",
+        max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+        max_line_bytes: int | None = None,
+    ) -> None:
+        super().__init__(on_incomplete, max_frame_bytes, max_line_bytes)
+        if isinstance(chunks, str | bytes | bytearray):
+            raise TypeError("Stream takes an iterable of bytes: for a whole body, pass [body]")
+        self._chunks = iter(chunks)
+        self._generator = [self._chunks] if isinstance(self._chunks, GeneratorType) else []
+        close = getattr(chunks, "close", None) if close is None else close
+        is_generators = any(close == generator.close for generator in self._generator)
+        self._close = [] if close is None or is_generators else [close]
+        self._unreported: list[Exception] = []  # A failure that the next `close` raises.
+        self._ran_out = False  # Whether the source ended, rather than being closed.
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Every frame, comments included."""
+        self._take_view()
+        return self._frames()
+
+    def events(self, decoder: EventDecoder | None = None) -> Iterator[Event]:
+        """The events that a browser would dispatch."""
+        self._take_view()
+        return self._values(to_events(decoder), require_done=False)
+
+    def map(self, fn: Mapper[T], *, require_done: bool = False) -> Iterator[T]:
+        """What `fn` makes of each frame with non-empty data. It may return `SKIP` or `DONE`."""
+        self._take_view()
+        return self._values(with_data(fn), require_done)
+
+    def close(self) -> None:
+        """Close the source and end the view. Any thread may call this, any number of times."""
+        self._release()
+        if failure := take(self._unreported):
+            raise failure
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self._release_quietly()
+
+    def _frames(self) -> Generator[Frame, None, None]:
+        assembler = self._assembler
+        feed = assembler.feed
+        with self._closing():
+            try:
+                self._reading = True
+                if self._closed:
+                    return
+                for chunk in self._chunks:
+                    self._reading = False
+                    for frame in feed(chunk):
+                        if self._closed:
+                            return
+                        yield frame
+                    if assembler.disposition is not None:
+                        break  # A size limit, which must not wait for another read.
+                    self._reading = True
+                    if self._closed:
+                        return
+                self._reading = False
+                frames = self._finish()
+            except Exception:
+                if self._closed:
+                    return  # The close broke the read.
+                raise
+            if not self._closed:
+                yield from frames
+            self._ran_out = not self._closed
+
+    def _values(self, fn: Mapper[T], require_done: bool) -> Iterator[T]:
+        frames = self._frames()  # Named, so that an error here closes before the frames drop.
+        with self._closing():
+            for frame in frames:
+                value = fn(frame)
+                if value is DONE:
+                    self._reading = True
+                    if not self._closed:
+                        self._drain()
+                    return
+                if value is not SKIP:
+                    yield value
+            if require_done and self._ran_out:
+                raise self._missing_done()
+
+    @contextmanager
+    def _closing(self) -> Iterator[None]:
+        """Close when a view ends, however it ends."""
+        abandoned = False
+        try:
+            yield
+        except GeneratorExit:
+            abandoned = True
+            raise
+        finally:
+            self._reading = False
+            # `break` drops a view, and so closes just ahead of the explicit close that follows.
+            if (failure := self._release_quietly()) and abandoned:
+                self._unreported.append(failure)
+
+    def _release(self) -> None:
+        self._closed = True
+        if self._reading and self._wake():
+            return  # The view closes the source on its way out, so the two never race in it.
+        try:
+            if (close := take(self._close)) is not None:
+                close()
+        finally:
+            if not self._reading and (generator := take(self._generator)):
+                generator.close()
+
+    def _release_quietly(self) -> Exception | None:
+        try:
+            self._release()
+        except Exception as failure:
+            log_close_failure(failure)
+            return failure
+        return None
+
+    def _wake(self) -> bool:
+        """Make a waiting read return, if there is a better way to than closing the source."""
+        return False
+
+    def _drain(self) -> None:
+        """Read past `DONE`, for a source that gains by it."""

@@ -1,0 +1,163 @@
+"""Streams over HTTP responses: the checks before the body, and the drain after `DONE`."""
+
+import re
+import threading
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any, TypedDict, Unpack
+
+from .._async_stream import AsyncStream
+from .._loops import run_at_most
+from .._stream import Stream
+from .._views import OnIncomplete
+from ._errors import ResponseError
+from ._responses import Response, adapt, adapt_async
+
+NO_CONTENT = 204
+BODY_BYTES = 64 * 1024  # The most that is read of an error's body, or past `DONE`.
+ERROR_SECONDS = 1.0
+DRAIN_SECONDS = 0.25
+
+
+class Limits(TypedDict, total=False):
+    max_frame_bytes: int | None
+    max_line_bytes: int | None
+
+
+class Options(Limits, total=False):
+    on_incomplete: OnIncomplete
+
+
+def open_stream(
+    response: object, *, check_content_type: bool = True, **options: Unpack[Options]
+) -> Stream:
+    """Take over a response from httpx, httpx2, requests, urllib3 or urllib.request.
+
+    If it is not an event stream, close it and raise `ResponseError`. `options` go to `Stream`.
+    """
+    return ResponseStream(adapt(response), options).checked(check_content_type)
+
+
+async def aopen_stream(
+    response: object, *, check_content_type: bool = True, **options: Unpack[Options]
+) -> AsyncStream:
+    """Take over an async response from httpx, httpx2 or aiohttp, as `open_stream` does."""
+    return await AsyncResponseStream(adapt_async(response), options).checked(check_content_type)
+
+
+def _find_fault(response: Response, check_content_type: bool) -> str | None:
+    if not 200 <= response.status < 300:
+        return f"expected an event stream, got HTTP status {response.status}"
+    if response.status == NO_CONTENT:
+        return None
+    content_type = response.headers.get("content-type", "")
+    # Parameters follow a semicolon, and a header that was sent twice is joined with a comma.
+    media_type = re.split("[;,]", content_type)[0].strip().lower()
+    if check_content_type and media_type != "text/event-stream":
+        return f"expected Content-Type text/event-stream, got {content_type[:100]!r}"
+    encoding = response.headers.get("content-encoding", "")
+    if not response.decompresses and encoding.lower() not in ("", "identity"):
+        return f"this client cannot decompress Content-Encoding {encoding[:100]!r}"
+    return None
+
+
+def _is_worth_draining(response: Response) -> bool:
+    headers = response.headers
+    return (
+        response.pooled
+        and ("transfer-encoding" in headers or "content-length" in headers)
+        and "close" not in headers.get("connection", "").lower()
+    )
+
+
+class _Sample:
+    """The next bytes of a body, up to a size and a deadline."""
+
+    def __init__(self, seconds: float) -> None:
+        self.body = b""
+        self._deadline = time.monotonic() + seconds
+
+    def add(self, chunk: Any) -> bool:
+        """Keep what fits, and return whether there is room and time for more."""
+        self.body += chunk[: BODY_BYTES - len(self.body)]
+        return len(self.body) < BODY_BYTES and time.monotonic() < self._deadline
+
+
+class ResponseStream(Stream):
+    def __init__(self, response: Response, options: Options) -> None:
+        super().__init__(response.chunks, close=response.close, **options)
+        self._response = response
+
+    def checked(self, check_content_type: bool) -> Stream:
+        response = self._response
+        if fault := _find_fault(response, check_content_type):
+            with self:
+                body = self._read_briefly(ERROR_SECONDS)
+                raise ResponseError(fault, response.status, response.headers, body)
+        return self
+
+    def _wake(self) -> bool:
+        if wake := self._response.wake:
+            wake()
+        return wake is not None
+
+    def _drain(self) -> None:
+        if _is_worth_draining(self._response):
+            self._read_briefly(DRAIN_SECONDS)
+
+    def _read_briefly(self, seconds: float) -> bytes:
+        sample = _Sample(seconds)
+        # A timer, because a socket's timeout bounds only one recv, and httpx resets it each time.
+        timer = threading.Timer(seconds, self._wake)
+        with suppress(Exception):  # The outcome is settled, and a broken body cannot change it.
+            timer.start()
+            try:
+                while sample.add(next(self._chunks)):
+                    pass
+            finally:
+                timer.cancel()
+                timer.join()
+        return sample.body
+
+
+class AsyncResponseStream(AsyncStream):
+    def __init__(self, response: Response, options: Options) -> None:
+        super().__init__(response.chunks, close=response.close, **options)
+        self._response = response
+
+    async def checked(self, check_content_type: bool) -> AsyncStream:
+        response = self._response
+        if fault := _find_fault(response, check_content_type):
+            async with self:
+                body = await self._read_briefly(ERROR_SECONDS)
+                raise ResponseError(fault, response.status, response.headers, body)
+        return self
+
+    async def _drain(self) -> None:
+        if _is_worth_draining(self._response):
+            await self._read_briefly(DRAIN_SECONDS)
+
+    async def _read_briefly(self, seconds: float) -> bytes:
+        sample = _Sample(seconds)
+
+        async def read() -> None:
+            with suppress(Exception):  # The outcome is settled, and a broken body cannot change it.
+                while sample.add(await anext(self._chunks)):
+                    pass
+
+        await run_at_most(seconds, read)
+        return sample.body
+
+    async def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        if self._response.unwind:
+            import anyio  # httpx depends on it.
+
+            # Closing httpx's outer generator leaves the inner ones to the garbage collector, and
+            # trio warns of each. A read that is cancelled at the socket ends them all.
+            with anyio.CancelScope() as scope, suppress(Exception):
+                scope.cancel()
+                sample = _Sample(DRAIN_SECONDS)
+                while sample.add(await anext(generator)):
+                    pass
+        await generator.aclose()

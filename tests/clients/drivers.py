@@ -1,0 +1,87 @@
+"""Every supported client behind one interface, each with a pool of one connection."""
+
+import socket
+import ssl
+import urllib.error
+import urllib.request
+from contextlib import asynccontextmanager
+from importlib import import_module
+
+import aiohttp
+import anyio
+import pytest
+import requests
+import urllib3
+
+from sse_events.clients import aopen_stream, open_stream
+from tests.twins import settle
+
+SYNC = ["httpx", "httpx2", "requests", "urllib3", "urllib"]
+ASYNC = ["httpx asyncio", "httpx trio", "httpx2 asyncio", "httpx2 trio", "aiohttp"]
+
+each_client = pytest.mark.parametrize("kind", SYNC + ASYNC)
+
+
+def each_client_but(*kinds):
+    return pytest.mark.parametrize("kind", [kind for kind in SYNC + ASYNC if kind not in kinds])
+
+
+@asynccontextmanager
+async def client(kind, trust=None):
+    """Yields `get(url, headers)`, sync or async, which returns a response with its body unread."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if trust:
+        tls.load_verify_locations(trust)
+    if kind.startswith("httpx"):
+        httpx = import_module(kind.split()[0])
+        settings = {"limits": httpx.Limits(max_connections=1), "verify": tls, "timeout": 15}
+        http = (httpx.Client if kind in SYNC else httpx.AsyncClient)(**settings)
+        try:
+            yield lambda url, headers=None: http.send(
+                http.build_request("GET", url, headers=headers), stream=True
+            )
+        finally:
+            http.close() if kind in SYNC else await http.aclose()
+    elif kind == "requests":
+        with requests.Session() as http:
+            http.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=1, pool_block=True))
+            yield lambda url, headers=None: http.get(
+                url, headers=headers, stream=True, timeout=15, verify=trust or True
+            )
+    elif kind == "urllib3":
+        with urllib3.PoolManager(maxsize=1, block=True, retries=False, ssl_context=tls) as http:
+            yield lambda url, headers=None: http.request(
+                "GET", url, headers=headers, preload_content=False, timeout=15, pool_timeout=5
+            )
+    elif kind == "urllib":
+        opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=tls))
+        yield lambda url, headers=None: opener.open(
+            urllib.request.Request(url, headers=headers or {}), timeout=15
+        )
+    else:
+        sockets = []
+
+        def make_socket(address):
+            sockets.append(socket.socket(*address[:3]))
+            return sockets[-1]
+
+        connector = aiohttp.TCPConnector(limit=1, ssl=tls, socket_factory=make_socket)
+        async with aiohttp.ClientSession(connector=connector) as http:
+            yield lambda url, headers=None: http.get(url, headers=headers)
+        while any(sock.fileno() >= 0 for sock in sockets):  # noqa: ASYNC110
+            await anyio.sleep(0.001)  # TLS takes its leave after the session has closed.
+
+
+@asynccontextmanager
+async def opener(kind, trust=None):
+    """Yields `await open(url, **options)`, which returns a stream."""
+
+    async def open(url, **options):
+        try:
+            response = await settle(get(url))
+        except urllib.error.HTTPError as error:
+            response = error
+        return await settle((open_stream if kind in SYNC else aopen_stream)(response, **options))
+
+    async with client(kind, trust) as get:
+        yield open

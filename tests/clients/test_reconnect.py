@@ -1,0 +1,214 @@
+import socket
+import time
+import traceback
+from contextlib import asynccontextmanager
+
+import anyio
+import httpx
+import pytest
+
+from sse_events import EncodeError, SizeLimitError
+from sse_events.clients import (
+    ReconnectError,
+    ResponseError,
+    _reconnect,
+    areconnect,
+    reconnect,
+    resume_headers,
+)
+from tests.clients.drivers import SYNC, client, each_client, each_client_but
+from tests.clients.server import DROP, HANG, SSE, Reply
+from tests.twins import close, collect, on_loop, pull
+
+A, B = b"data: a\n\n", b"data: b\n\n"
+STOP = Reply([], 204, {})
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The pauses that were chosen. None is waited out."""
+    chosen, pause = [], _reconnect._Attempts.pause
+    monkeypatch.setattr(_reconnect._Attempts, "pause", lambda *a: chosen.append(pause(*a)) or 0)
+    return chosen
+
+
+@asynccontextmanager
+async def following(kind, url, **options):
+    async with client(kind) as get:
+        twin = reconnect if kind in SYNC else areconnect
+        events = twin(lambda id: get(url, resume_headers(id)), **options)
+        try:
+            yield events
+        finally:
+            await close(events)
+
+
+def sent_ids(server):
+    return [headers["Last-Event-ID"] for headers in server.requests]
+
+
+@each_client
+@on_loop
+async def test_the_last_id_survives_drops_and_a_cut_frame_never_counts(kind, server, pauses):
+    url = server.script(
+        Reply([0.01, b"id: 7\n" + A, DROP]),
+        Reply([0.01, b"id: 8\ndata: cut", DROP]),
+        Reply([b"id: 9\ndata: cut"]),
+        Reply([b"busy"], 503),
+        Reply([b"\xef\xbb\xbf" + B + b"id\n\n"]),
+        STOP,
+    )
+    async with following(kind, url) as events:
+        assert await collect(events) == [("message", "a", "7"), ("message", "b", "7")]
+    assert sent_ids(server) == [None, "7", "7", "7", "7", None]
+
+
+@each_client_but("aiohttp")  # It sends the request again by itself.
+@on_loop
+async def test_a_hang_up_before_the_headers_is_retried(kind, server, pauses):
+    async with following(kind, server.script(DROP, Reply([A]), STOP), last_event_id="6") as events:
+        assert await collect(events) == [("message", "a", "6")]
+    assert sent_ids(server) == ["6"] * 3
+
+
+@each_client
+@pytest.mark.parametrize(("id", "sent"), [("é…😀", "é…😀"), ("  a b\t", "a b")])
+@on_loop
+async def test_any_printable_id_is_sent_as_utf8(kind, server, pauses, id, sent):
+    async with following(kind, server.script(Reply([f"id: {id}\n\n".encode()]), STOP)) as events:
+        await collect(events)
+    assert sent_ids(server)[1].encode("latin-1") == sent.encode()
+
+
+@pytest.mark.parametrize("id", ["1\r\nX-Other: 2", "1\n", "\0", "a\x1bb", "\x7f"])
+def test_an_id_that_no_header_can_carry_is_refused(id):
+    with pytest.raises(EncodeError, match="control character"):
+        resume_headers(id)
+
+
+FATAL = {
+    "status": (Reply([b"no"], 401), Exception, "401"),
+    "content type": (Reply([A], 200, {"Content-Type": "text/html"}), ResponseError, "text/html"),
+    "size limit": (Reply([b"x" * 200]), SizeLimitError, "100 bytes"),
+    "id": (Reply([b"id: \x01\n\n"]), EncodeError, "control"),
+}
+
+
+@each_client
+@pytest.mark.parametrize(("reply", "error", "message"), FATAL.values(), ids=FATAL)
+@on_loop
+async def test_what_retrying_cannot_fix_is_raised(kind, server, pauses, reply, error, message):
+    async with following(kind, server.script(reply, STOP), max_frame_bytes=100) as events:
+        with pytest.raises(error, match=message):
+            await collect(events)
+    assert len(server.requests) == 1
+
+
+@each_client
+@on_loop
+async def test_a_bad_certificate_is_not_retried(kind, tls_server, pauses):
+    async with following(kind, tls_server.url) as events:
+        with pytest.raises(Exception) as caught:  # noqa: PT011 (each client has its own)
+            await collect(events)
+    assert "CERTIFICATE_VERIFY_FAILED" in "".join(traceback.format_exception(caught.value))
+    assert pauses == []
+
+
+@each_client
+@on_loop
+async def test_refused_connections_are_retried_up_to_the_bound(kind, pauses):
+    with socket.socket() as reserved:  # Bound and not listening, so it is ours and it refuses.
+        reserved.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{reserved.getsockname()[1]}/"
+        async with following(kind, url, max_attempts=3) as events:
+            with pytest.raises(ReconnectError, match="attempt 3") as caught:
+                await collect(events)
+    assert (caught.value.attempts, len(pauses)) == (3, 2)
+    assert isinstance(caught.value.__cause__, Exception)
+
+
+@each_client
+@on_loop
+async def test_the_servers_retry_time_is_really_waited(kind, server):
+    start = time.monotonic()
+    async with following(
+        kind, server.script(Reply([b"retry: 60\n" + A]), STOP), delay=60
+    ) as events:
+        assert len(await collect(events)) == 1
+    assert time.monotonic() - start >= 0.06
+
+
+@each_client
+@on_loop
+async def test_leaving_early_closes_the_response(kind, server):
+    url = server.script(Reply([A, HANG]), Reply([B]))
+    async with client(kind) as get:
+        for data in "ab":
+            events = (reconnect if kind in SYNC else areconnect)(lambda id: get(url))
+            assert (await pull(events)).data == data
+            await close(events)
+
+
+@pytest.mark.parametrize("kind", ["httpx asyncio", "httpx trio"])
+@on_loop
+async def test_cancellation_ends_a_pause(kind, server):
+    async with following(kind, server.script(Reply([A])), delay=60) as events:
+        await pull(events)
+        with anyio.move_on_after(0.05) as scope:
+            await pull(events)
+    assert (scope.cancelled_caught, len(server.requests)) == (True, 1)
+
+
+def follow(*bodies, **options):
+    """The events of these in-memory responses, and then of a 204."""
+    responses = (
+        httpx.Response(200, headers=SSE, content=body) if isinstance(body, bytes) else body
+        for body in (*bodies, httpx.Response(204))
+    )
+    return list(reconnect(lambda id: next(responses), **options))
+
+
+BUSY = httpx.Response(429, headers={"Retry-After": "20"})
+
+
+@pytest.mark.parametrize(
+    ("bodies", "options", "least"),
+    [
+        ([b""] * 5, {"max_attempts": 6, "max_delay": 5}, [1, 2, 4, 5, 5]),
+        ([b"", b"", A, b"", b""], {"max_attempts": 3}, [1, 2, 1, 1, 2]),
+        ([b"", b"id: 1\n\n", b""], {"max_attempts": 2}, [1, 1, 1]),
+        ([b"retry: 3000\n" + A, b"", b""], {}, [3, 3, 6]),
+        ([b"retry: 90000\n\n", b""], {}, [90, 90]),
+        ([b"retry: 0\n" + A, b"", b""], {}, [0, 0.05, 0.1]),
+        ([BUSY, b""], {}, [20, 2]),
+    ],
+)
+def test_pauses_back_off_with_jitter_and_never_undercut_the_server(pauses, bodies, options, least):
+    follow(*bodies, **options)
+    assert all(low <= pause <= 1.5 * low for pause, low in zip(pauses, least, strict=True))
+    assert pauses != least
+
+
+def test_empty_responses_use_up_the_attempts_unless_they_lasted(pauses, monkeypatch):
+    with pytest.raises(ReconnectError):
+        follow(*[b": k\n\n"] * 5)
+    monkeypatch.setattr(_reconnect, "_STABLE_SECONDS", 0)
+    assert follow(*[b": k\n\n"] * 5, A) == [("message", "a", "")]
+
+
+def test_a_clients_own_error_for_a_status_goes_by_that_status(server, pauses):
+    url = server.script(Reply([], 503), Reply([], 404))
+    with pytest.raises(httpx.HTTPStatusError, match="404"):
+        list(reconnect(lambda id: httpx.get(url).raise_for_status()))
+    assert len(pauses) == 1
+
+
+def test_a_fault_in_the_connect_function_is_not_retried(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        list(reconnect(lambda id: (tmp_path / "token").read_text()))
+
+
+@pytest.mark.parametrize("option", [{"max_attempts": 0}, {"delay": -1}, {"max_delay": -1}])
+def test_a_senseless_option_is_named(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        follow(**option)

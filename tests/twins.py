@@ -1,0 +1,59 @@
+"""Lets one `async def` test drive a sync API and its async twin, on asyncio and on trio."""
+
+import inspect
+from contextlib import asynccontextmanager
+from functools import wraps
+
+import anyio
+
+END = object()
+
+
+def on_loop(test):
+    """Run an async test on the loop that its `kind` argument names: trio, or else asyncio."""
+
+    @wraps(test)
+    def run(**arguments):
+        async def bounded():
+            with anyio.fail_after(30):
+                await test(**arguments)
+
+        anyio.run(bounded, backend="trio" if "trio" in arguments["kind"] else "asyncio")
+
+    return run
+
+
+async def settle(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+def iterate(view):
+    return aiter(view) if hasattr(view, "__aiter__") else iter(view)
+
+
+async def pull(iterator):
+    """The next item, or END."""
+    return await anext(iterator, END) if hasattr(iterator, "__anext__") else next(iterator, END)
+
+
+async def collect(view, into=None):
+    """Every item. `into` keeps those that came before an error."""
+    items = [] if into is None else into
+    iterator = iterate(view)
+    while (item := await pull(iterator)) is not END:
+        items.append(item)
+    return items
+
+
+async def close(thing):
+    await thing.aclose() if hasattr(thing, "aclose") else await settle(thing.close())
+
+
+@asynccontextmanager
+async def entered(manager):
+    if hasattr(manager, "__aenter__"):
+        async with manager as value:
+            yield value
+    else:
+        with manager as value:
+            yield value
