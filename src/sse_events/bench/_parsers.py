@@ -29,7 +29,7 @@ def summarize(results: list[Result]) -> list[Row]:
     return rows
 
 
-SUITE = Suite("parsers", lambda: races(built_in()), 2.5, list(_readers.PEERS), summarize)
+SUITE = Suite("parsers", lambda: races(built_in()), 2.0, list(_readers.PEERS), summarize)
 
 
 def on_captures(workloads: Iterable[Workload]) -> Suite:
