@@ -12,9 +12,8 @@ from ._json import dumps
 from ._relay import Reason
 from ._responses_writer import Call, ResponsesWriter
 from ._tools import Tool
-from ._watcher import WrongShapeError
 from ._wire import Function, Object, ToolCall
-from ._writer import ITEM_COST, Failure, FailureError
+from ._writer import ITEM_COST, Failure, FailureError, WrongShapeError
 
 
 @dataclass(slots=True)

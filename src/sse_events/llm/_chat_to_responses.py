@@ -6,29 +6,31 @@ from msgspec import convert
 from msgspec.json import Decoder
 
 from .._backend import Frame
+from ._account import PROTOCOLS
 from ._carry import OPAQUE_FIELDS, detail_text
 from ._chat_calls import ChatCalls
 from ._converter import Converter
 from ._json import ANY, loads
 from ._responses_writer import ResponsesWriter
-from ._watcher import WrongShapeError
-from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Object, ToolCall, Wire
-from ._writer import Client
+from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Object, ToolCall
+from ._writer import Client, WrongShapeError
 
 
-class _LooseChoice(Wire):
-    delta: Object | None = None
+# A struct does not say which keys it skipped. So chunks are first decoded as these, which refuse
+# a delta with a key that is not carried; only such a chunk is decoded again, to count them.
+class _KnownDelta(Delta, forbid_unknown_fields=True):
+    role: str | None = None
 
 
-class _LooseChunk(Wire):
-    """A chunk with its deltas' keys, which a struct does not keep."""
-
-    choices: list[_LooseChoice]
+class _KnownChoice(Choice):
+    delta: _KnownDelta | None = None
 
 
-_loose_decoder = Decoder(_LooseChunk)
-_chunk_decoder = Decoder(Chunk)
-_CARRIED = {"role", *Delta.__struct_fields__}
+class _KnownChunk(Chunk):
+    choices: list[_KnownChoice] | None = None  # type: ignore[assignment]
+
+
+_decode_known = Decoder(_KnownChunk).decode
 
 
 class ChatToResponses(Converter[ResponsesWriter]):
@@ -37,8 +39,9 @@ class ChatToResponses(Converter[ResponsesWriter]):
     _protocol = "chat"
 
     def _start(self, client: Client) -> None:
-        self._writer = ResponsesWriter(client, self._watcher, self._max_output)
+        self._writer = ResponsesWriter(client, self._account, self._max_output)
         self._calls = ChatCalls(self._writer, client.tools)
+        self._watcher.decode = _decode_known
 
     def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
         match payload:
@@ -49,29 +52,28 @@ class ChatToResponses(Converter[ResponsesWriter]):
         return frame.event not in (None, "", "message")
 
     def _convert(self, chunk: Chunk, frame: Frame) -> None:
-        if chunk.choices:
-            for choice in loads(frame.data or b"", _loose_decoder).choices:
-                if choice.delta and not _CARRIED.issuperset(choice.delta):
-                    unknown = choice.delta.keys() - _CARRIED
-                    self.stats.skipped += sum(bool(choice.delta[key]) for key in unknown)
-        elif chunk.choices is None and not (chunk.id or chunk.usage or self._watcher.finish_reason):
+        if type(chunk) is not _KnownChunk:
+            for choice in loads(frame.data or b"", ANY).get("choices") or ():
+                filled = {key for key, value in (choice.get("delta") or {}).items() if value}
+                self.stats.skipped += len(filled.difference(_KnownDelta.__struct_fields__))
+        if chunk.choices is None and not (chunk.id or chunk.usage or self._account.finish_reason):
             if not self._is_unknown_event(loads(frame.data or b"", ANY), frame):
                 raise WrongShapeError
             self.stats.skipped += 1
         self._read_chunk(chunk)
 
     def _convert_body(self, body: bytes) -> None:
-        chunk = loads(body, _chunk_decoder)
-        self._watcher.see_chat(chunk, body)
+        chunk = loads(body, PROTOCOLS["chat"].decoder)
+        self._account.see_chat(chunk, body)
         self._raise_if_reported(body)
         if not (chunk.choices and (chunk.choices[0].message or chunk.choices[0].delta)):
             raise WrongShapeError
         self._read_chunk(chunk)
-        self._watcher.see_terminal()
+        self._account.see_terminal()
 
     def _close_output(self) -> None:
-        self._calls.check(self._watcher.finish_reason)
-        self._writer.complete(self._watcher.finish_reason)
+        self._calls.check(self._account.finish_reason)
+        self._writer.complete(self._account.finish_reason)
 
     def _read_chunk(self, chunk: Chunk) -> None:
         writer = self._writer

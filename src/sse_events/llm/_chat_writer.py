@@ -10,8 +10,8 @@ Invariants:
 from collections import defaultdict
 from io import StringIO
 
+from ._account import Account
 from ._json import dumps, present
-from ._watcher import Watcher
 from ._wire import Logprob, Object
 from ._writer import ITEM_COST, Client, Failure, Writer
 
@@ -21,8 +21,8 @@ def _logprob(entry: Logprob) -> Object:
 
 
 class ChatWriter(Writer):
-    def __init__(self, client: Client, watcher: Watcher, max_output: int) -> None:
-        super().__init__(client, watcher, max_output)
+    def __init__(self, client: Client, account: Account, max_output: int) -> None:
+        super().__init__(client, account, max_output)
         self.content_length = 0  # In characters, as citations count.
         self._head: Object = {}
         self._templates: dict[str | int, bytes] = {}  # By text field, or by call index.
@@ -37,7 +37,7 @@ class ChatWriter(Writer):
         if self.started:
             return
         self.started = True
-        stats = self._watcher.stats
+        stats = self._account.stats
         self._head = {
             "id": stats.response_id or f"chatcmpl-{self._client.fallback_id}",
             "object": "chat.completion.chunk" if self._client.stream else "chat.completion",

@@ -18,17 +18,25 @@ from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition, check_limit
 from ._json import ANY, BOM, NotJSONError, loads
 from ._relay import FAILURES, Reason, Relay, check_failure
-from ._watcher import DONE, Watcher, WrongShapeError
-from ._writer import Client, Failure, FailureError, Writer
+from ._watcher import DONE, Watcher, WrongShape
+from ._wire import Wire
+from ._writer import Client, Failure, FailureError, Writer, WrongShapeError
 
 DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 MAX_MESSAGE_LENGTH = 1024
 MAX_CODE_LENGTH = 128
 
+# What bad input can raise. The libraries' texts may quote it, so they are never passed on.
+_FAULTS = (FailureError, NotJSONError, ValidationError, UnicodeError, RecursionError)
+
 W = TypeVar("W", bound=Writer)
 
 
-def reported_failure(payload: Any) -> Failure:
+def _failure_for(error: Exception) -> Failure:
+    return error.failure if isinstance(error, FailureError) else Failure.of(Reason.MALFORMED)
+
+
+def _reported_failure(payload: Any) -> Failure:
     """The error that the upstream reported, wherever in the payload its dialect puts it."""
     match payload:
         case {"response": {"error": error}} | {"error": error} if error:
@@ -65,6 +73,7 @@ class Converter(Relay, Generic[W]):
         _client: Client | None = None,
     ) -> None:
         self._watcher = Watcher(self._protocol, max_frame_bytes, max_line_bytes, clock)
+        self._account = self._watcher.account
         self.stats = self._watcher.stats
         self._max_output = check_limit("max_output_bytes", max_output_bytes)
         # With a request behind it, the upstream may answer with one JSON body and no frames.
@@ -93,18 +102,19 @@ class Converter(Relay, Generic[W]):
         """Write what was held back for the end, and the terminal."""
 
     def feed(self, chunk: bytes) -> bytes:
-        if self._may_be_body and self._collect_body(chunk):
-            return self._writer.take()
-        watcher = self._watcher
-        self._read(watcher.feed(chunk))
-        if watcher.stats.stopped_watching:
-            self._fail(Failure.of(Reason.SIZE_LIMIT))
+        if not (self._may_be_body and self._collect_body(chunk)):
+            self._watcher.feed(chunk, self._hear)
+            if self.stats.stopped_watching:
+                self._fail(Failure.of(Reason.SIZE_LIMIT))
         return self._writer.take()
 
     def finish(self) -> bytes:
-        self._read(self._watcher.finish())
+        self._watcher.finish(self._hear)
         if self._outcome is None:
-            self._guarded(self._read_end)
+            try:
+                self._read_end()
+            except _FAULTS as error:
+                self._fail(_failure_for(error))
         return self._writer.take()
 
     def fail(self, reason: Reason) -> bytes:
@@ -120,44 +130,34 @@ class Converter(Relay, Generic[W]):
             self._writer.keepalive()
         return self._writer.take()
 
-    def _read(self, frames: list[Frame]) -> None:
-        for frame in frames:
-            if self._outcome is not None and self._outcome.status != 200:
-                return
-            self._guarded(self._read_frame, frame)
-
-    def _guarded(self, step: Callable[..., None], *args: Frame) -> None:
-        try:
-            step(*args)
-        except FailureError as error:
-            self._fail(error.failure)
-        except (NotJSONError, WrongShapeError, ValidationError, UnicodeError, RecursionError):
-            self._fail(Failure.of(Reason.MALFORMED))
-
-    def _read_frame(self, frame: Frame) -> None:
-        stats = self.stats
-        try:
-            payload = self._watcher.read(frame)
-        except WrongShapeError as error:
-            payload = None
-            if not stats.saw_error:
-                if not self._is_unknown_event(error.value, frame):
-                    raise
-                stats.skipped += 1
+    def _hear(self, payload: Any, frame: Frame) -> bool:
         if self._outcome is not None:
-            return  # After the terminal, frames are only counted.
-        if payload is DONE:
-            self._complete()
-        elif stats.saw_error:
-            self._raise_if_reported(frame.data)
-        elif payload is not None:
+            return False  # After the terminal, frames are only counted.
+        try:
+            if isinstance(payload, Wire) and not self.stats.saw_terminal:
+                self._convert(payload, frame)
+            else:
+                self._hear_unusual(payload, frame)
+        except _FAULTS as error:
+            self._fail(_failure_for(error))
+            return True
+        return False
+
+    def _hear_unusual(self, payload: Any, frame: Frame) -> None:
+        self._raise_if_reported(frame.data)
+        if isinstance(payload, Wire):
             self._convert(payload, frame)
-            if stats.saw_terminal:
-                self._complete()
+            self._complete()
+        elif payload is DONE:
+            self._complete()
+        elif isinstance(payload, WrongShape) and self._is_unknown_event(payload.value, frame):
+            self.stats.skipped += 1
+        else:
+            raise WrongShapeError
 
     def _raise_if_reported(self, data: bytes | None) -> None:
         if self.stats.saw_error:
-            raise FailureError(reported_failure(loads(data or b"", ANY)))
+            raise FailureError(_reported_failure(loads(data or b"", ANY)))
 
     def _collect_body(self, chunk: bytes) -> bool:
         """Hold the chunk if the upstream is answering with one JSON object."""
@@ -180,11 +180,11 @@ class Converter(Relay, Generic[W]):
         if self._body is not None:
             self._convert_body(bytes(self._body).lstrip(BOM))
         elif self.stats.disposition is Disposition.COMPLETE:
-            self._watcher.see_clean_end()
+            self._account.see_clean_end()
         self._complete()
 
     def _complete(self) -> None:
-        verdict = self._watcher.verdict()
+        verdict = self._account.verdict()
         if verdict is None:
             raise FailureError(Failure.of(Reason.TRUNCATED))
         self._close_output()

@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable
 
-from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition
-from ._json import NotJSONError
 from ._relay import Reason, Relay, check_failure
-from ._watcher import Watcher, WrongShapeError
+from ._watcher import Watcher
 
 
 class Passthrough(Relay):
@@ -27,19 +25,18 @@ class Passthrough(Relay):
         self.stats = self._watcher.stats
 
     def feed(self, chunk: bytes) -> bytes:
-        if frames := self._watcher.feed(chunk):
-            self._watch(frames)
+        self._watcher.feed(chunk)
         return chunk
 
     def finish(self) -> bytes:
-        self._watch(self._watcher.finish())
+        self._watcher.finish()
         stats = self.stats
         if stats.disposition is Disposition.COMPLETE:
-            self._watcher.see_clean_end()
+            self._watcher.account.see_clean_end()
         lacks_ending = stats.protocol and not stats.saw_terminal and not stats.stopped_watching
         if not stats.saw_error and (stats.disposition is Disposition.INCOMPLETE or lacks_ending):
             self._settle(Reason.TRUNCATED)
-        self._settle(self._watcher.verdict() or Reason.COMPLETED)
+        self._settle(self._watcher.account.verdict() or Reason.COMPLETED)
         return b""
 
     def fail(self, reason: Reason) -> bytes:
@@ -52,13 +49,6 @@ class Passthrough(Relay):
     def keepalive(self) -> bytes:
         return b""
 
-    def _watch(self, frames: list[Frame]) -> None:
-        for frame in frames:
-            try:  # noqa: SIM105 - `suppress` would cost a fifth of a frame's time.
-                self._watcher.read(frame)
-            except (NotJSONError, WrongShapeError):
-                pass
-
     def _abandon(self, reason: Reason) -> None:
         self._watcher.cancel()
-        self._settle(self._watcher.verdict() or reason)
+        self._settle(self._watcher.account.verdict() or reason)

@@ -10,15 +10,15 @@ from msgspec.json import Decoder
 
 from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES
+from ._account import TERMINALS
 from ._carry import Carry, pack
 from ._chat_writer import ChatWriter
 from ._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
 from ._json import dumps, loads, present
 from ._responses_items import Items, Sent, Tracked
 from ._tools import INPUT_CLOSE, INPUT_OPEN, escape_input
-from ._watcher import TERMINALS, WrongShapeError
 from ._wire import Citation, Event, Item, Logprob, Object, Part, Response
-from ._writer import ITEM_COST, Client
+from ._writer import ITEM_COST, Client, WrongShapeError
 
 
 class _Kind(NamedTuple):
@@ -83,18 +83,34 @@ class ResponsesToChat(Converter[ChatWriter]):
 
     def _start(self, client: Client) -> None:
         client = client if self._include_usage else replace(client, include_usage=False)
-        self._writer = ChatWriter(client, self._watcher, self._max_output)
+        self._writer = ChatWriter(client, self._account, self._max_output)
         self._items = Items(self._writer.spend)
+        # The last event, if it was a text delta, and where that went: the next is usually the same.
+        self._run: tuple[Event, Tracked, Sent, str] | None = None
 
     def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
         kind = (payload.get("type") if isinstance(payload, dict) else None) or frame.event
         return isinstance(kind, str) and kind not in _HANDLERS and kind != "message"
 
     def _convert(self, event: Event, frame: Frame) -> None:
-        if not event.type:
+        if self._run and (text := event.delta) and not event.logprobs:
+            last, item, sent, target = self._run
+            if (
+                event.type == last.type
+                and event.output_index == last.output_index
+                and event.item_id == last.item_id
+                and event.content_index == last.content_index
+                and event.summary_index == last.summary_index
+            ):
+                self._writer.text(target, text)
+                item.length += sent.text.write(text)
+                return
+        self._run = None
+        if not event.type:  # Only the frame's event field says what it is.
             event.type = _required(frame.event or None)
-            self._watcher.see_responses(event, b"")
-            self._raise_if_reported(frame.data)
+            self._account.see_responses(event, b"")
+            if self.stats.saw_terminal:
+                return self._hear_unusual(event, frame)
         if handler := _HANDLERS.get(event.type):
             handler(self, event)
         else:
@@ -107,7 +123,7 @@ class ResponsesToChat(Converter[ChatWriter]):
         ):
             raise WrongShapeError
         event = Event("response.completed", response=response)
-        self._watcher.see_responses(event, body)
+        self._account.see_responses(event, body)
         self._raise_if_reported(body)
         self._on_terminal(event)
 
@@ -115,7 +131,7 @@ class ResponsesToChat(Converter[ChatWriter]):
         if self.stats.saw_completion:
             for item in self._items.all:
                 self._close_call(item)
-        self._writer.complete(self._watcher.finish_reason)
+        self._writer.complete(self._account.finish_reason)
 
     # One handler for each kind of event.
 
@@ -130,6 +146,8 @@ class ResponsesToChat(Converter[ChatWriter]):
         item = self._items.find(_KINDS[kind].item, event.item_id, event.output_index)
         if event.delta or event.logprobs:
             self._send(item, kind, _index(event), event.delta or "", event.logprobs)
+            if target := _KINDS[kind].target:
+                self._run = event, item, item.parts[kind, _index(event)], target
         else:
             _required(event.delta)
 

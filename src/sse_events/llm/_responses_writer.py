@@ -10,10 +10,10 @@ Invariants:
 from io import StringIO
 from typing import Any
 
+from ._account import Account
 from ._carry import Thought
 from ._json import ANY, dumps, is_json, loads, present
 from ._tools import InputReader, Tool, unwrap_input
-from ._watcher import Watcher
 from ._wire import Citation, Logprob, Object
 from ._writer import ITEM_COST, Client, Failure, Writer
 
@@ -93,8 +93,8 @@ class Call(Text):
 
 
 class ResponsesWriter(Writer):
-    def __init__(self, client: Client, watcher: Watcher, max_output: int) -> None:
-        super().__init__(client, watcher, max_output)
+    def __init__(self, client: Client, account: Account, max_output: int) -> None:
+        super().__init__(client, account, max_output)
         self._id = ""
         self._sequence = 0
         self._output: list[Object] = []
@@ -108,7 +108,7 @@ class ResponsesWriter(Writer):
     def start(self) -> None:
         if not self.started:
             self.started = True
-            self._id = self._watcher.stats.response_id or f"resp_{self._client.fallback_id}"
+            self._id = self._account.stats.response_id or f"resp_{self._client.fallback_id}"
             self._emit("response.created", response=self._response("in_progress"))
             self._emit("response.in_progress", response=self._response("in_progress"))
 
@@ -317,7 +317,7 @@ class ResponsesWriter(Writer):
             "id": self._id,
             "object": "response",
             "created_at": self.created,
-            "model": self._watcher.stats.model or self._client.model,
+            "model": self._account.stats.model or self._client.model,
             "status": status,
             "error": None,
             "incomplete_details": None,

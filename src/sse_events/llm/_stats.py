@@ -1,6 +1,6 @@
 """What a relay saw. Nothing here is content, and nothing grows with the stream."""
 
-from msgspec import Struct, structs
+from dataclasses import asdict, dataclass, field
 
 from .._model import Disposition
 
@@ -9,7 +9,8 @@ MAX_TYPE_LENGTH = 64
 MAX_NAME_LENGTH = 256
 
 
-class Stats(Struct, kw_only=True):
+@dataclass(slots=True, kw_only=True)
+class Stats:
     """A relay's telemetry. Times are seconds since it was made; None means not seen."""
 
     protocol: str | None = None
@@ -18,7 +19,7 @@ class Stats(Struct, kw_only=True):
     events: int = 0
     json_events: int = 0
     skipped: int = 0
-    event_types: dict[str, int] = {}
+    event_types: dict[str, int] = field(default_factory=dict)
     event_types_truncated: bool = False
     last_event_type: str | None = None
 
@@ -48,7 +49,7 @@ class Stats(Struct, kw_only=True):
 
     def as_dict(self) -> dict[str, str | int | float | bool | None]:
         """A flat form for JSON logs. Each type's count is under `event_types.<type>`."""
-        flat = structs.asdict(self)
+        flat = asdict(self)
         flat["disposition"] = self.disposition and self.disposition.value
         counts = flat.pop("event_types")
         return flat | {f"event_types.{name}": count for name, count in counts.items()}

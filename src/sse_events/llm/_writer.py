@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from ._account import Account
 from ._json import dumps, present
 from ._relay import FAILURES, Reason, error_body
 from ._tools import Tool
-from ._watcher import Watcher
 from ._wire import Object
 
 # What an item or part counts toward the output limit, so that empty ones are bounded too.
@@ -50,6 +50,13 @@ class FailureError(Exception):
         self.failure = failure
 
 
+class WrongShapeError(FailureError):
+    """A payload is JSON, and not what its protocol has."""
+
+    def __init__(self) -> None:
+        super().__init__(Failure.of(Reason.MALFORMED))
+
+
 class Totals(NamedTuple):
     """Usage, in neither protocol's names."""
 
@@ -61,11 +68,11 @@ class Totals(NamedTuple):
 
 
 class Writer(ABC):
-    def __init__(self, client: Client, watcher: Watcher, max_output: int) -> None:
+    def __init__(self, client: Client, account: Account, max_output: int) -> None:
         self.created: float = client.created
         self.started = False
         self._client = client
-        self._watcher = watcher
+        self._account = account
         self._room = max_output
         self._out: list[bytes] = []
 
@@ -92,11 +99,11 @@ class Writer(ABC):
 
     def _make_id(self, prefix: str, index: int) -> str:
         """An id that the target protocol needs and the upstream did not give."""
-        seed = dumps([self._watcher.stats.response_id, self._client.fallback_id, index])
+        seed = dumps([self._account.stats.response_id, self._client.fallback_id, index])
         return f"{prefix}_{hashlib.blake2s(seed, digest_size=12).hexdigest()}"
 
     def _totals(self) -> Totals | None:
-        watcher, stats = self._watcher, self._watcher.stats
+        account, stats = self._account, self._account.stats
         if stats.input_tokens is None and stats.output_tokens is None:
             return None
         input, output = stats.input_tokens or 0, stats.output_tokens or 0
@@ -107,6 +114,6 @@ class Writer(ABC):
             input,
             output,
             input + output if stats.total_tokens is None else stats.total_tokens,
-            watcher.input_details | cache,
-            watcher.output_details | present(reasoning_tokens=stats.reasoning_tokens),
+            account.input_details | cache,
+            account.output_details | present(reasoning_tokens=stats.reasoning_tokens),
         )

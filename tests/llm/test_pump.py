@@ -1,0 +1,155 @@
+import asyncio
+from contextlib import aclosing
+
+import httpx
+import pytest
+
+from sse_events.llm import BrokenStreamError, ChatToResponses, Passthrough, Reason, pump
+from tests.llm.contract import check_contract
+from tests.llm.wire import DONE, chunk, payloads, run, sse
+
+TEXT, END = sse(chunk(content="x")), sse(chunk("stop"), DONE)
+FOREVER = 3600
+
+
+class Source:
+    """Yields bytes, sleeps for numbers and raises exceptions."""
+
+    def __init__(self, *steps):
+        self.steps, self.reads, self.closed, self.exhausted = steps, 0, False, False
+
+    async def __aiter__(self):
+        try:
+            for step in self.steps:
+                if isinstance(step, BaseException):
+                    raise step
+                if isinstance(step, bytes):
+                    self.reads += 1
+                    yield step
+                else:
+                    await asyncio.sleep(step)
+            self.exhausted = True
+        finally:
+            self.closed = True
+
+
+def drive(relay, source, **options):
+    async def main():
+        output = b"".join([out async for out in pump(relay, source, **options)])
+        assert source.closed
+        assert len(asyncio.all_tasks()) == 1
+        return output
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("make", [ChatToResponses, Passthrough])
+def test_the_output_is_the_relays(make):
+    relay, steps = make(), (TEXT[:9], 0, TEXT[9:], b"", TEXT, 0.001, sse(chunk("stop")))
+    assert drive(relay, Source(*steps)) == run(make(), TEXT, TEXT, chunk("stop"))
+    assert relay.outcome.status == 200
+
+
+@pytest.mark.parametrize("silence", [[0.2], [0.005, b": still here\n\n"] * 40])
+def test_keepalives_go_out_while_the_upstream_gives_no_output(silence):
+    relay = ChatToResponses()
+    events = check_contract(relay, drive(relay, Source(TEXT, *silence, END), keepalive=0.02))
+    assert [event["type"] for event in events].count("response.in_progress") >= 2
+    assert relay.outcome.status == 200
+
+
+def test_keepalives_do_not_put_off_the_idle_timeout():
+    relay = ChatToResponses()
+    check_contract(relay, drive(relay, Source(TEXT, FOREVER), keepalive=0.01, idle_timeout=0.05))
+    assert relay.outcome == (504, Reason.TIMEOUT)
+
+
+def test_a_slow_client_is_not_a_silent_upstream_and_holds_back_the_reading():
+    async def main():
+        async for _ in pump(relay, source, idle_timeout=0.05):
+            if relay.stats.events == 1:
+                await asyncio.sleep(0.15)
+                assert source.reads <= 3
+
+    relay, source = Passthrough(), Source(*[TEXT] * 50, END)
+    asyncio.run(main())
+    assert relay.outcome.status == 200
+
+
+BREAKS = [
+    (OSError("SECRET"), Reason.BROKEN),
+    (asyncio.CancelledError(), Reason.BROKEN),
+    (TimeoutError(), Reason.TIMEOUT),
+    (httpx.ReadTimeout("SECRET"), Reason.TIMEOUT),
+    (BrokenStreamError(Reason.SHUTDOWN), Reason.SHUTDOWN),
+]
+
+
+@pytest.mark.parametrize(("error", "reason"), BREAKS)
+def test_a_source_that_raises_fails_a_converter_after_its_chunks(error, reason):
+    relay = ChatToResponses()
+    output = drive(relay, Source(TEXT, TEXT, error))
+    check_contract(relay, output)
+    assert relay.outcome.reason is reason
+    assert [event["delta"] for event in payloads(output) if "delta" in event] == ["x", "x"]
+    assert b"SECRET" not in output
+
+
+@pytest.mark.parametrize(("step", "reason"), [*BREAKS, (FOREVER, Reason.TIMEOUT)])
+def test_a_broken_passthrough_never_looks_like_a_clean_end(step, reason):
+    relay = Passthrough()
+    with pytest.raises(BrokenStreamError) as raised:
+        drive(relay, Source(TEXT, step), idle_timeout=0.05 if step == FOREVER else None)
+    assert raised.value.reason is relay.outcome.reason is reason
+
+
+@pytest.mark.parametrize("by_task", [True, False])
+def test_a_client_that_leaves_cancels_the_relay_and_closes_the_source(by_task):
+    async def consume():
+        async with aclosing(pump(relay, source)) as output:
+            async for _ in output:
+                if not by_task:
+                    break
+                asyncio.current_task().cancel()
+
+    async def main():
+        await asyncio.wait([asyncio.create_task(consume())])
+        assert source.closed
+        assert len(asyncio.all_tasks()) == 1
+
+    relay, source = ChatToResponses(), Source(TEXT, FOREVER)
+    asyncio.run(main())
+    assert relay.outcome.status == 499
+
+
+@pytest.mark.parametrize(("rest", "exhausted"), [([0], True), ([0.01, b":\n\n"] * 1000, False)])
+def test_after_the_terminal_the_body_is_read_on_briefly(rest, exhausted):
+    relay, source = ChatToResponses(), Source(END, *rest)
+    drive(relay, source)
+    assert (relay.outcome.status, source.exhausted) == (200, exhausted)
+
+
+def test_there_is_no_task_or_timer_for_each_chunk():
+    class CountingLoop(asyncio.SelectorEventLoop):
+        made = 0
+
+        def create_task(self, *args, **kwargs):
+            self.made += 1
+            return super().create_task(*args, **kwargs)
+
+        def call_at(self, *args, **kwargs):
+            self.made += 1
+            return super().call_at(*args, **kwargs)
+
+    async def main():
+        outputs = [out async for out in pump(Passthrough(), Source(*[TEXT, 0] * 500))]
+        return len(outputs), asyncio.get_running_loop().made
+
+    with asyncio.Runner(loop_factory=CountingLoop) as runner:
+        assert runner.run(main()) == (500, 3)
+
+
+@pytest.mark.parametrize("options", [{"keepalive": 0}, {"idle_timeout": -1}])
+def test_a_time_must_be_positive(options):
+    with pytest.raises(ValueError, match="above 0"):
+        drive(Passthrough(), Source(), **options)
