@@ -43,6 +43,9 @@ class MissingDoneError(IncompleteStreamError):
 class BaseStream:
     """The part of a stream that does no I/O."""
 
+    # The flags are touched four times a chunk, and slots are the quickest attributes.
+    __slots__ = ("_assembler", "_closed", "_on_incomplete", "_reading", "_viewed")
+
     def __init__(
         self, on_incomplete: OnIncomplete, max_frame_bytes: int | None, max_line_bytes: int | None
     ) -> None:

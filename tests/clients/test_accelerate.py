@@ -154,3 +154,13 @@ def test_a_missing_hook_or_a_bad_argument_is_named(monkeypatch):
     monkeypatch.delattr("openai._base_client.BaseClient._make_sse_decoder")
     with pytest.raises(UnsupportedClientError, match="this version of openai"):
         accelerate(client)
+
+
+@pytest.mark.parametrize("kind", ["sync"])
+@on_loop
+async def test_invalid_utf8_is_replaced(kind):
+    body = b'data: {"id": "\xff"}\n\n'
+    with pytest.raises(UnicodeDecodeError):
+        await read(make_client(kind, "chat", body), "chat")
+    [chunk] = await read(accelerate(make_client(kind, "chat", body)), "chat")
+    assert chunk.id == "\ufffd"
