@@ -8,7 +8,7 @@ from typing import Any
 from ._views import log_close_failure
 
 
-def _running_trio() -> Any:
+def running_trio() -> Any:
     """The trio module if this is a trio task, else None."""
     if trio := sys.modules.get("trio"):
         with suppress(RuntimeError):
@@ -18,7 +18,7 @@ def _running_trio() -> Any:
 
 
 async def sleep(seconds: float) -> None:
-    if trio := _running_trio():
+    if trio := running_trio():
         await trio.sleep(seconds)
     else:
         import asyncio
@@ -28,7 +28,7 @@ async def sleep(seconds: float) -> None:
 
 async def run_at_most(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
     """Run `work`, and cancel it quietly when the time is up."""
-    if trio := _running_trio():
+    if trio := running_trio():
         with trio.move_on_after(seconds):
             await work()
     else:
@@ -41,7 +41,7 @@ async def run_at_most(seconds: float, work: Callable[[], Awaitable[None]]) -> No
 
 async def run_shielded(close: Callable[[], Awaitable[None]]) -> None:
     """Run `close` to its end. A cancellation takes effect afterwards."""
-    if trio := _running_trio():
+    if trio := running_trio():
         with trio.CancelScope(shield=True):
             await close()
         return

@@ -261,6 +261,17 @@ async def test_leaving_early_frees_a_pool_of_one_without_a_warning(kind, server,
             assert await texts(await open(server.script(Reply([B])))) == ["b"]
 
 
+@pytest.mark.parametrize("kind", ASYNC)
+@on_loop
+async def test_leaving_a_large_backlog_gives_no_warning(kind, server):
+    packer = zlib.compressobj(wbits=31)
+    steps = [packer.compress(A * 4000) + packer.flush(zlib.Z_SYNC_FLUSH) for _ in range(8)]
+    reply = Reply([*steps, HANG], headers={**SSE, "Content-Encoding": "gzip"})
+    async with opener(kind) as open, await open(server.script(reply)) as stream:
+        await anyio.sleep(0.03)  # So that one read brings it all.
+        assert (await pull(iterate(stream))).text == "a"
+
+
 @each_client
 @each_framing
 @pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])

@@ -86,7 +86,7 @@ def test_an_id_that_no_header_can_carry_is_refused(id):
 
 
 FATAL = {
-    "status": (Reply([b"no"], 401), Exception, "401"),
+    "status": (Reply([b"no"], 401), ResponseError, "401"),
     "content type": (Reply([A], 200, {"Content-Type": "text/html"}), ResponseError, "text/html"),
     "size limit": (Reply([b"x" * 200]), SizeLimitError, "100 bytes"),
     "id": (Reply([b"id: \x01\n\n"]), EncodeError, "control"),

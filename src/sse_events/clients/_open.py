@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, TypedDict, Unpack
 
 from .._async_stream import AsyncStream
-from .._loops import run_at_most
+from .._loops import run_at_most, running_trio
 from .._stream import Stream
 from .._views import OnIncomplete
 from ._errors import ResponseError
@@ -150,14 +150,11 @@ class AsyncResponseStream(AsyncStream):
         return sample.body
 
     async def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
-        if self._response.unwind:
-            import anyio  # httpx depends on it.
-
-            # Closing httpx's outer generator leaves the inner ones to the garbage collector, and
-            # trio warns of each. A read that is cancelled at the socket ends them all.
-            with anyio.CancelScope() as scope, suppress(Exception):
+        # Closing httpx's outer generator leaves the inner ones to the garbage collector, and trio
+        # warns of each. A cancelled read ends them all, once the last read's bytes are used up.
+        if self._response.unwind and (trio := running_trio()):
+            with trio.CancelScope() as scope, suppress(Exception):
                 scope.cancel()
-                sample = _Sample(DRAIN_SECONDS)
-                while sample.add(await anext(generator)):
+                async for _ in generator:
                     pass
         await generator.aclose()

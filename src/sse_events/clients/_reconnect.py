@@ -51,7 +51,7 @@ def reconnect(
     while True:
         failure = None
         try:
-            response = adapt(connect(attempts.begin()))
+            response = adapt(_response_from(connect, attempts.begin()))
             with ResponseStream(response, options).checked(check_content_type) as stream:
                 attempts.opened()
                 for event in stream.events(attempts.decoder):
@@ -62,8 +62,6 @@ def reconnect(
         except Exception as error:
             if not _is_transient(error):
                 raise
-            if is_a(error, "urllib.error", "HTTPError"):
-                error.close()  # type: ignore[attr-defined]  # It is the open response.
             failure = error
         time.sleep(attempts.pause(failure))
 
@@ -108,6 +106,15 @@ def resume_headers(last_event_id: str) -> dict[str, str]:
     if value := last_event_id.strip(" \t"):  # HTTP drops these, and some clients refuse them.
         headers["Last-Event-ID"] = value if value.isascii() else _UTF8Value(value)
     return headers
+
+
+def _response_from(connect: Callable[[str], object], last_event_id: str) -> object:
+    try:
+        return connect(last_event_id)
+    except OSError as error:
+        if is_a(error, "urllib.error", "HTTPError"):
+            return error  # urllib raises the response itself, and it is still open.
+        raise
 
 
 class _UTF8Value(str):
@@ -164,11 +171,7 @@ class _Attempts:
 
 def _status_and_headers(error: Any) -> tuple[int, Any] | None:
     """What the server answered, if this is our error for a status or a client's own."""
-    if (
-        isinstance(error, ResponseError)
-        or is_a(error, "urllib.error", "HTTPError")
-        or is_a(error, "aiohttp", "ClientResponseError")
-    ):
+    if isinstance(error, ResponseError) or is_a(error, "aiohttp", "ClientResponseError"):
         return error.status, error.headers or {}
     response = getattr(error, "response", None)  # From `raise_for_status`.
     if response is not None and hasattr(response, "status_code"):
