@@ -48,8 +48,8 @@ def test_an_unknown_suite_is_refused_with_the_choices(cli):
 def test_the_table_has_the_machine_the_figures_and_what_was_left_out(cli):
     status, out, _ = cli("bench")
     assert status == 0
-    assert re.match(rb"CPython 3\.\d+.* CPUs\nsse-events \d.*\nNot installed: absent", out)
-    assert re.search(rb"\necho\n  ours +[\d,]+ +[\d.,]+ +[\d.]+x\n  theirs .* 1\.00x\n", out)
+    assert re.match(rb"CPython 3\.\d+.* CPUs\ssse-events \d.*\sNot installed: absent", out)
+    assert re.search(rb"\secho\s  ours +[\d,]+ +[\d.,]+ +[\d.]+x\s  theirs .* 1\.00x\s", out)
     assert b"skipped: needs absent" in out
 
 

@@ -4,11 +4,14 @@ A suite is a module that yields races (see `_race`) and is listed in SUITES. It 
 optional inside its functions, so that this package imports on a bare install.
 """
 
-from . import _parsers, _scaling
+from . import _parsers, _relays, _scaling, _streams
 
 __all__: list[str] = []
 
 SUITES = [
     _parsers.SUITE,
+    _streams.SUITE,
+    _relays.SUITE,
     _scaling.SUITE,
+    _relays.SCALING_SUITE,
 ]

@@ -8,12 +8,12 @@ import argparse
 from collections.abc import Sequence
 
 from .._backend import BACKEND
-from . import _bench, _gateway, _inspect
+from . import _bench, _convert, _gateway, _inspect
 from ._shell import exit_status
 
 __all__ = ["main"]
 
-COMMANDS = {"inspect": _inspect, "gateway": _gateway, "bench": _bench}
+COMMANDS = {"inspect": _inspect, "convert": _convert, "gateway": _gateway, "bench": _bench}
 
 
 class _Version(argparse.Action):

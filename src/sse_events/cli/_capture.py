@@ -39,15 +39,15 @@ def read_frames(chunks: Iterable[bytes], assembler: Assembler) -> Iterator[list[
         ending = assembler.finish()
     except SizeLimitError:
         if not has_fields:
-            _refuse_other_formats(head)
+            refuse_other_formats(head)
         raise
     yield seen(ending.frames)
     if not has_fields:
-        _refuse_other_formats(head)
+        refuse_other_formats(head)
     ending.raise_if_incomplete()
 
 
-def _refuse_other_formats(head: bytes) -> None:
+def refuse_other_formats(head: bytes) -> None:
     """Raise unless `head`, which completed no known field, could still start a stream."""
     encoding = json.detect_encoding(head)
     lines = [line for frame in Assembler().feed(head + b"\n\n") for line in frame.lines]

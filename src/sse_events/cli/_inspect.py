@@ -2,12 +2,22 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._backend import Assembler, Frame
 from .._errors import SSEError
 from ._capture import FIELDS, read_frames
-from ._shell import add_input, add_limits, escape, note, read_chunks, write
+from ._shell import (
+    CommandError,
+    add_input,
+    add_limits,
+    escape,
+    needs_extra,
+    note,
+    read_chunks,
+    write,
+)
 
 
 @dataclass
@@ -76,15 +86,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--raw", _raw, "each complete frame's bytes, unchanged"),
     ):
         views.add_argument(flag, dest="view", action="store_const", const=view, help=about)
+    views.add_argument(
+        "--stats", action="store_true", help="no frames, and a relay's telemetry as JSON at the end"
+    )
     parser.set_defaults(view=_readable)
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.stats:
+        _show_stats(args)
+    else:
+        _show_frames(args, read_chunks(args.file))
+
+
+def _show_stats(args: argparse.Namespace) -> None:
+    with needs_extra("llm"):
+        from ..llm import Passthrough
+        from ..llm._relay import FAILURES
+
+    relay = Passthrough(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
+    args.view = lambda frame, before: b""
+    try:
+        _show_frames(args, map(relay.feed, read_chunks(args.file)))
+        relay.finish()
+    except SSEError:
+        relay.finish()
+        raise
+    except KeyboardInterrupt:  # The way to end a stream that has no end.
+        relay.cancel()
+        raise
+    finally:
+        if relay.outcome:
+            write(json.dumps(relay.outcome._asdict() | relay.stats.as_dict()).encode() + b"\n")
+    if relay.outcome and (reason := relay.outcome.reason) in FAILURES:
+        raise CommandError(f"{reason}: {FAILURES[reason]}")
+
+
+def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes]) -> None:
     assembler = Assembler(args.max_frame_bytes, args.max_line_bytes)
     counts = _Counts()
     try:
-        for frames in read_frames(read_chunks(args.file), assembler):
+        for frames in read_frames(chunks, assembler):
             output = bytearray()
             for frame in frames:
                 output += args.view(frame, counts)

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from .._errors import SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
@@ -39,6 +40,15 @@ def exit_status(command: Callable[[], None]) -> int:
         return 0
     note(f"sse-events: {message}")
     return FAILED
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of what an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CommandError(f"this needs {error.name}: pip install 'sse-events[{extra}]'") from None
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:

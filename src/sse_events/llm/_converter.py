@@ -162,7 +162,7 @@ class Converter(Relay, Generic[W]):
     def _collect_body(self, chunk: bytes) -> bool:
         """Hold the chunk if the upstream is answering with one JSON object."""
         if self._body is None:
-            first = bytes(chunk).lstrip(b" \t\r\n" + BOM)[:1]
+            first = bytes(chunk).lstrip(BOM).lstrip()[:1]
             if first != b"{":
                 self._may_be_body = not first
                 return False

@@ -1,0 +1,41 @@
+"""Convert a stream between Chat Completions and Responses."""
+
+import argparse
+
+from ._capture import HEAD_BYTES, refuse_other_formats
+from ._shell import CommandError, add_input, add_limits, needs_extra, read_chunks, write
+
+PROTOCOLS = ("chat", "responses")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
+    parser.add_argument("--from", dest="source", choices=PROTOCOLS, required=True)
+    parser.add_argument("--to", dest="target", choices=PROTOCOLS, required=True)
+    add_limits(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.source == args.target:
+        raise CommandError("--from and --to must differ")
+    with needs_extra("llm"):
+        from ..llm import ChatToResponses, Reason, ResponsesToChat
+        from ..llm._relay import FAILURES
+
+    converter = ChatToResponses if args.source == "chat" else ResponsesToChat
+    relay = converter(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
+    head = b""
+    for chunk in read_chunks(args.file):
+        head += chunk[: HEAD_BYTES - len(head)]
+        write(relay.feed(chunk))
+        if relay.outcome:
+            break  # The next read may never return.
+    write(relay.finish())
+
+    if relay.outcome and relay.outcome.reason in FAILURES:
+        reason, stats = relay.outcome.reason, relay.stats
+        if not stats.events:
+            refuse_other_formats(head)
+        unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model
+        hint = f" Is the input a {args.source} stream?" if unrecognised else ""
+        raise CommandError(f"{reason} at frame {stats.frames}: {FAILURES[reason]}{hint}")

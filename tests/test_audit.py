@@ -1,0 +1,78 @@
+"""Only the assemblers and the tests' reference read SSE lines, and imports point one way."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PARSERS = {"src/sse_events/_pure.py", "tests/reference.py"}
+FOLDERS = "src", "tests", "benchmarks", "examples", "fuzz"
+MODULES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py"))
+
+LINE_READERS = {"splitlines", "iter_lines", "aiter_lines", "readlines"}
+SEARCHES = {
+    *("split", "rsplit", "partition", "rpartition", "find", "rfind", "index", "rindex"),
+    *("startswith", "removeprefix", "lstrip", "readuntil"),
+    *("compile", "match", "fullmatch", "search", "findall", "finditer"),
+}
+# A line end or a field's name, as text or as a regular expression.
+SSE_SYNTAX = re.compile(r"[\r\n]|\\[rn]|\b(data|event|id|retry):")
+
+
+def texts(nodes):
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+            yield node.value if isinstance(node.value, str) else node.value.decode("latin-1")
+
+
+def parsing_lines(source):
+    """The numbers of the lines that look for line ends or field names."""
+    found = []
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Call(func=ast.Attribute(attr=name)) if name in LINE_READERS:
+                found.append(node.lineno)
+            case ast.Call(func=ast.Attribute(attr=name), args=args) if name in SEARCHES:
+                found += [node.lineno for text in texts(args[:1]) if SSE_SYNTAX.search(text)]
+            case ast.Compare(left=ast.Subscript(slice=ast.Slice()), comparators=others):
+                found += [node.lineno for text in texts(others) if re.fullmatch(r"\w+: ?", text)]
+    return found
+
+
+def test_no_other_module_parses_lines():
+    offenders = {
+        name: lines
+        for path in MODULES
+        if (name := path.relative_to(ROOT).as_posix()) != "tests/test_audit.py"
+        and (lines := parsing_lines(path.read_bytes()))
+    }
+    assert {name: lines for name, lines in offenders.items() if name not in PARSERS} == {}
+    assert set(offenders) == PARSERS
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "body.splitlines()",
+        "response.iter_lines()",
+        r"body.split(b'\n\n')",
+        r"body.find('\r\n')",
+        r"re.split(r'\r?\n', body)",
+        "line.startswith(('data:', 'event:'))",
+        "re.findall(rb'^data: (.*)', body)",
+        "line[:6] == b'data: '",
+    ],
+)
+def test_the_audit_sees(source):
+    assert parsing_lines(source)
+
+
+def test_imports_keep_their_contracts():
+    lint = "from importlinter.cli import lint_imports_command as main; main()"
+    ran = subprocess.run([sys.executable, "-c", lint, "--no-cache"], cwd=ROOT, capture_output=True)
+    assert ran.returncode == 0, ran.stdout.decode()
+    assert b" 0 broken" in ran.stdout
