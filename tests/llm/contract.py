@@ -4,7 +4,7 @@ from sse_events.llm import ChatToResponses, Reason
 from tests.llm.wire import DONE, chunk, frames_of, lifecycle, payloads, sse
 
 TERMINALS = ("response.completed", "response.incomplete", "response.failed")
-MAX_ERROR_BYTES = 20_000  # A message of 1,024 characters, each escaped, and the usage.
+MAX_ERROR_BYTES = 32_768  # The message, id, model and usage, each at its longest and escaped.
 
 
 def check_contract(relay, output):

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_events.llm import ChatToResponses, Reason, ResponsesToChat
+from sse_events.llm._carry import unpack
 from tests.llm.contract import check_contract
 from tests.llm.sdk import Meaning, read_chat, read_responses, validate
 from tests.llm.wire import DONE, USAGE, call, chunk, payloads, run, sse
@@ -46,6 +47,16 @@ CALLS = {
     "a new id on each fragment": [call(0, "a", "f", '{"x"'), call(0, "z", "", ":1}"), call(1, *B)],
     "the name comes late": [call(0, "a", None, '{"x"'), call(0, None, "f", ":1}"), call(1, *B)],
     "arguments as an object": [call(0, "a", "f", {"x": 1}), call(1, "b", "g", {"y": 2})],
+    "summed up at the end": [
+        call(0, "a", "f", '{"x"'),
+        call(0, arguments=":1}"),
+        call(1, *B),
+        call(0, *A),
+        call(1, arguments=B[2]),
+    ],
+    "{} before the arguments": [call(0, "a", "f", "{}"), call(0, arguments=A[2]), call(1, *B)],
+    "a new id on an empty last fragment": [call(0, *A), call(0, "z", "", ""), call(1, *B)],
+    "the head has another index": [call(-1, "a", "f"), call(0, arguments=A[2]), call(1, *B)],
     "indexes from 1": [call(1, *A), call(5, *B)],
 }
 
@@ -61,12 +72,19 @@ def test_fragments_find_their_call(fragments):
         [call(0, None, "f", "{}"), call(0, None, "f", "{}")],
         [call(None, "", "f", "{}"), call(None, "", "g", "{}")],
         [call(0, "same", "f", "{}"), call(1, "same", "f", "{}")],
+        [call(0, None, "f"), call(1), call(1, None, "g")],
+        [call(0, "null", "f", "{}"), call(0, "null", "g", "{}")],
     ],
 )
 def test_calls_without_ids_of_their_own_get_them(fragments):
     calls = meaning(*fragments, *STOP).calls
     assert len({id for id, _, _ in calls if id}) == 2
     assert [arguments for _, _, arguments in calls] == ["{}", "{}"]
+
+
+def test_a_piece_that_only_looks_repeated_is_kept():
+    pieces = call(0, "a", "f", '{"}'), call(0, arguments='{"}')
+    assert meaning(*pieces, *STOP).calls == (("a", "f", '{"}{"}'),)
 
 
 def test_a_name_in_pieces_is_joined():
@@ -91,6 +109,8 @@ def test_a_custom_call_stays_custom():
     [
         ([call(0, "a", "f", '{"x"'), DONE], Reason.TRUNCATED),
         ([call(0, "a", None, "{}"), *STOP], Reason.MALFORMED),
+        ([call(0, "a"), *STOP], Reason.MALFORMED),
+        ([call(0, "a", f"{n}.") for n in range(1000)], Reason.MALFORMED),
         ([call(0, *A), chunk("tool_calls"), {"error": {"message": "m"}}], Reason.UPSTREAM_ERROR),
     ],
 )
@@ -101,7 +121,12 @@ def test_a_call_that_cannot_be_trusted_is_never_done(stream, reason):
 
 
 @pytest.mark.parametrize(
-    ("finish", "why"), [("length", "max_output_tokens"), ("content_filter", "content_filter")]
+    ("finish", "why"),
+    [
+        ("length", "max_output_tokens"),
+        ("content_filter", "content_filter"),
+        ("content_filter: RECITATION", "content_filter"),
+    ],
 )
 @pytest.mark.parametrize("cut", ['{"y"', ""])
 def test_a_limit_is_incomplete_and_the_call_that_it_cut_is_not_done(finish, why, cut):
@@ -127,6 +152,33 @@ def test_reasoning_in_several_fields_goes_out_once():
     details = [{"type": "reasoning.text", "text": "hm"}]
     all_three = chunk(reasoning="hm", reasoning_content="hm", reasoning_details=details)
     assert meaning(all_three, chunk(reasoning_details=details), *STOP).reasoning == "hmhm"
+
+
+@pytest.mark.parametrize("after", [[], [call(0, *A)]])
+def test_signatures_on_text_do_not_split_the_message(after):
+    signed = [chunk(content=text, extra_content={"vendor": text}) for text in "abc"]
+    message, reasoning, *calls = final(*signed, *after, *STOP)["output"]
+    assert (message["content"][0]["text"], len(calls)) == ("abc", len(after))
+    assert unpack(reasoning["encrypted_content"]).opaque == {"extra_content": {"vendor": "c"}}
+
+
+def whole_message(text):
+    return chunk(choice={"delta": None, "message": {"content": text}})
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        [chunk(content="a"), chunk(content="b"), whole_message("ab")],
+        [whole_message("a"), whole_message("b")],
+        [chunk(top={"choices": [{"index": 0, "delta": {"content": text}} for text in "ab"]})],
+        [chunk(top={"choices": [{"delta": {"content": text}} for text in ("ab", "other")]})],
+        [chunk(content="ab", choice={"logprobs": -0.5})],
+        [chunk(content="ab", top={"error": {"code": 0, "message": ""}})],
+    ],
+)
+def test_text_is_sent_once(stream):
+    assert meaning(*stream, *STOP) == Meaning(text="ab")
 
 
 def test_each_delta_goes_out_in_the_call_that_completes_its_frame():
@@ -195,6 +247,11 @@ def test_usage_keeps_its_details_and_its_last_counts():
 )
 def test_usage_is_found_under_a_vendors_key(where):
     assert meaning(chunk("stop", **where)).usage == (7, 5, 12)
+
+
+def test_counts_may_be_written_as_floats():
+    usage = {name: float(count) for name, count in USAGE.items()}
+    assert meaning(chunk("stop", top={"usage": usage})).usage == (7, 5, 12)
 
 
 def test_usage_is_not_invented():

@@ -1,6 +1,7 @@
 """The failure contract, clause by clause, on both converters."""
 
 import json
+import sys
 from typing import NamedTuple
 
 import openai
@@ -204,6 +205,8 @@ ERROR = {"code": "context_length_exceeded", "message": "Too long.", "detail": "S
         sse({"error": ERROR}),
         sse({"type": "error", "error": ERROR}),
         sse({"type": "error", **ERROR}),
+        sse({"type": "error", "response": {}, **ERROR}),
+        sse({"error": ERROR["message"], "code": ERROR["code"]}),
         b"event: error\n" + sse(ERROR),
     ],
 )
@@ -221,11 +224,15 @@ def test_a_reported_error_keeps_its_code_and_message(side, frame):
         (CHAT, chunk(top={"error": {"code": 429, "message": "m"}}), "429"),
         (CHAT, chunk(choice={"error": {"type": "overloaded"}}), "overloaded"),
         (CHAT, {"object": "error", "message": "m", "code": 400}, "400"),
+        (CHAT, {"id": "up-1", "error": {"message": ""}}, "server_error"),
         (CHAT, {"error": "just text"}, "server_error"),
+        (CHAT, b'error: {"code":400,"message":"m"}\n\n', "400"),
         (CHAT, chunk("error"), "server_error"),
+        (CHAT, chunk("function_call_filter: MALFORMED_FUNCTION_CALL"), "server_error"),
         (CHAT, chunk("insufficient_system_resource"), "server_error"),
         (RESPONSES, lifecycle("failed", error=ERROR), "context_length_exceeded"),
         (RESPONSES, lifecycle("completed", status="failed"), "upstream_error"),
+        (RESPONSES, lifecycle("failed", error=ERROR, usage=[]), "context_length_exceeded"),
         (RESPONSES, lifecycle("cancelled"), "upstream_error"),
     ],
 )
@@ -242,6 +249,56 @@ def test_a_reported_error_is_bounded_and_stays_text(side):
     output = run(relay, {"error": {"code": "c" * 10**6, "message": forged * 10**5}})
     check_contract(relay, output)
     assert error_of(output)["message"] == (forged * 100)[:1024]
+
+
+def described(side, id="up-1", created=9, **usage):
+    """A payload that gives the response's identity and usage."""
+    if side is CHAT:
+        return chunk(top={"id": id, "model": id, "created": created, "usage": usage})
+    return lifecycle("created", id=id, model=id, created_at=created, usage=usage)
+
+
+@pytest.mark.parametrize("number", [10**4300 - 1, -(10**4000), 1e308], ids=["+", "-", "float"])
+@pytest.mark.parametrize("ends", [True, False])
+def test_a_number_that_cannot_be_a_count_or_a_time_is_left_out(side, number, ends):
+    details = {f"n{n}": number for n in range(32)}
+    first = described(
+        side, created=number, input_tokens=number, output_tokens=1, input_tokens_details=details
+    )
+    relay = side.converter()
+    output = run(relay, first, side.start, side.end * ends)
+    check_contract(relay, output)
+    sdk.validate(output)
+    assert (relay.stats.input_tokens, relay.stats.output_tokens) == (None, 1)
+
+
+@pytest.mark.parametrize("char", ["\0", "😀", "\ud83d"], ids=["NUL", "emoji", "surrogate"])
+def test_an_error_is_bounded_with_every_field_at_its_longest(side, char):
+    details = {f"{n:2}{char * 62}": 1 for n in range(99)} | {f"{n:064}": 2**52 for n in range(99)}
+    long = char * 5000
+    first = described(
+        side, long, input_tokens=1, input_tokens_details=details, output_tokens_details=details
+    )
+    relay = side.converter()
+    error = {"code": long, "type": long, "message": "\ud83d" + "😀" * 5000}
+    check_contract(relay, run(relay, first, {"error": error}))
+    assert relay.outcome.reason is Reason.UPSTREAM_ERROR
+
+
+def test_a_long_id_reaches_the_client_whole(side):
+    relay = side.converter()
+    first = payloads(relay.feed(sse(described(side, "i" * 600))))[0]
+    assert first.get("response", first)["id"] == "i" * 600
+    assert relay.stats.response_id == "i" * 256
+
+
+def test_nesting_that_can_be_read_and_not_written_leaves_no_call_done():
+    signed = json.dumps(chunk(reasoning_details=[{"type": "x", "data": "HOLE"}]))
+    limit = sys.getrecursionlimit()
+    for depth in range(limit - 150, limit):
+        relay = ChatToResponses()
+        nested = signed.replace('"HOLE"', "[" * depth + "]" * depth)
+        check_contract(relay, run(relay, call(0, "a", "f", "{}"), nested, chunk("stop"), DONE))
 
 
 def test_the_sdk_raises_a_chat_failure():

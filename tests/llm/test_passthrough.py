@@ -101,6 +101,9 @@ def test_an_llm_stream_that_reports_an_error_is_502(protocol, before):
         ([*CHAT, b"data: [DO"], (502, Reason.TRUNCATED)),
         ([CHAT[0], "not JSON", chunk(content="\ud83d"), DONE], (200, Reason.COMPLETED)),
         ([chunk("length"), DONE], (200, Reason.INCOMPLETE)),
+        ([b'error: {"code":400,"message":"m"}\n\n', DONE], (502, Reason.UPSTREAM_ERROR)),
+        ([b"error: mine\n\n: error\n\n"], (200, Reason.COMPLETED)),
+        ([text_delta("x"), lifecycle("completed", created_at="noon")], (200, Reason.COMPLETED)),
         ([text_delta("x"), DONE], (502, Reason.TRUNCATED)),
     ],
 )
@@ -147,6 +150,14 @@ def test_counts_and_times():
     assert (s.time_to_first_byte, s.time_to_first_event, s.time_to_terminal) == (1, 3, 11)
     assert (s.longest_gap, s.disposition, s.discarded_bytes) == (7, "incomplete", 2)
     assert s.as_dict()["event_types.ping"] == 1
+
+
+def test_stats_can_be_written_as_utf_8():
+    relay = Passthrough()
+    run(relay, lifecycle("\ud83d", id="a\ud83d", model="é" * 200))
+    stats = relay.stats
+    assert (stats.response_id, stats.model) == ("a?", "é" * 128)
+    assert stats.event_types == {"response.?": 1}
 
 
 def test_stats_do_not_grow_with_the_stream():

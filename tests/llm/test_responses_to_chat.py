@@ -61,6 +61,24 @@ TEXTS = {
     "only in the terminal": [lifecycle("completed", output=[message("a"), message("b")])],
     "finished by the terminal": [text_delta("a"), lifecycle("completed", output=[message("ab")])],
     "parts divided anew": [text_delta("ab"), done(message("a", "b"), 0), COMPLETED],
+    "items divided anew": [
+        text_delta("ab"),
+        lifecycle("completed", output=[message("a"), message("b")]),
+    ],
+    "items joined anew": [
+        text_delta("a", 0),
+        text_delta("b", 1),
+        lifecycle("completed", output=[message("ab")]),
+    ],
+    "parts numbered across items": [
+        text_delta("a", content_index=1),
+        done(message("ab"), 0),
+        COMPLETED,
+    ],
+    "an error with nothing in it": [
+        text_delta("ab"),
+        lifecycle("completed", error={"code": "", "message": ""}),
+    ],
     "a new id in every event": [
         added(message(id="1"), 0),
         text_delta("a", item_id="2"),
@@ -87,6 +105,18 @@ def test_text_is_sent_once(stream):
     assert read_chat(convert(*stream)) == Meaning(text="ab")
 
 
+@pytest.mark.parametrize("stem", ["reasoning_text", "reasoning_summary_text"])
+@pytest.mark.parametrize("streamed", ["", "a", "ab"])
+def test_reasoning_that_is_its_own_summary_is_sent_once(stem, streamed):
+    item = {
+        "type": "reasoning",
+        "content": [{"type": "reasoning_text", "text": "ab"}],
+        "summary": [{"type": "summary_text", "text": "ab"}],
+    }
+    output = convert(event(f"{stem}.delta", delta=streamed), done(item), COMPLETED)
+    assert read_chat(output).reasoning == "ab"
+
+
 A, B = function_call("a", "f", '{"x":1}'), function_call("b", "g", '{"y":2}')
 EMPTY_A, EMPTY_B = function_call("a", "f", id="1"), function_call("b", "g", id="2")
 CALLS = {
@@ -110,6 +140,10 @@ CALLS = {
     "only in added": [added(A, 0), added(B, 1), COMPLETED],
     "in added and in deltas": [added(A, 0), arguments(A["arguments"]), done(B, 1), COMPLETED],
     "only in the terminal": [lifecycle("completed", output=[A, B])],
+    "done without its arguments": [
+        done(A | {"arguments": None, "status": "completed"}),
+        lifecycle("completed", output=[A, B]),
+    ],
     "never announced": [arguments('{"x"', output_index=0), done(A, 0), done(B, 1), COMPLETED],
 }
 
@@ -181,6 +215,13 @@ def test_logprobs_are_sent_once(in_delta):
     assert read_chat(output).text == "a"
     [entry] = final_completion(output).choices[0].logprobs.content
     assert (entry.token, entry.top_logprobs[0].logprob) == ("a", -2)
+
+
+def test_a_logprob_that_is_left_out_is_the_least_likely():
+    logprobs = [{"token": "a", "logprob": None, "top_logprobs": [{}]}]
+    output = convert(text_delta("a", logprobs=logprobs), COMPLETED)
+    assert read_chat(output).text == "a"
+    assert final_completion(output).choices[0].logprobs.content[0].logprob == -9999
 
 
 def test_the_stream_ends_with_a_finish_reason_then_usage_then_done():

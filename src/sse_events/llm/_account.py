@@ -3,6 +3,7 @@
 Every relay keeps one account, so the stats and the verdict are the same whichever carries it.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,17 +12,25 @@ from msgspec.json import Decoder
 
 from ._json import ANY, loads
 from ._relay import Reason
-from ._stats import MAX_NAME_LENGTH, Stats
-from ._wire import AnthropicEvent, Chunk, Event, GeminiChunk, Object, Usage
+from ._stats import MAX_NAME_BYTES, Stats, clip
+from ._wire import AnthropicEvent, Chunk, Event, GeminiChunk, Object, Response, Usage
 
 # Finish reasons of any protocol, in lower case. One that is in none of these is a plain stop.
 _LENGTH = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
-_FILTER = {"content_filter", "sensitive", "safety", "recitation", "prohibited_content", "blocklist"}
-_FAILED = {"error", "abort", "network_error", "insufficient_system_resource"}
+_FILTER = {
+    *("content_filter", "sensitive", "safety", "recitation", "prohibited_content", "blocklist"),
+    *("spii", "image_safety"),
+}
+_FAILED = {
+    *("error", "abort", "network_error", "insufficient_system_resource"),
+    *("malformed_function_call", "function_call_filter"),
+}
 TERMINALS = {
     f"response.{end}" for end in ("completed", "incomplete", "failed", "cancelled", "done")
 }
 _MAX_DETAILS = 32
+_DETAIL_NAME = re.compile(r"\w{1,64}", re.ASCII)
+_MAX_ID_BYTES = 1024  # Proxies pack state into ids, and every Chat chunk repeats one.
 
 
 def recognise(value: Any) -> str | None:
@@ -50,21 +59,32 @@ def is_llm_error(value: Any) -> bool:
     return False
 
 
+def _is_error(error: Any) -> bool:
+    """Servers that cannot leave a struct out send an error with every field empty."""
+    return any(error.values()) if isinstance(error, dict) else bool(error)
+
+
 def _first(*counts: Any) -> int | None:
+    """The first that can be a count. JSON's numbers have no bound, and stats do."""
     for count in counts:
-        if type(count) is int:
-            return count
+        if count is not None and type(count) in (int, float) and 0 <= count < 2**53:
+            return int(count)
     return None
 
 
 def _counts(details: Object) -> Object:
-    kept = [item for item in details.items() if type(item[1]) is int and len(item[0]) <= 64]
+    kept = [
+        (name, count)
+        for name, value in details.items()
+        if (count := _first(value)) is not None and _DETAIL_NAME.fullmatch(name)
+    ]
     return dict(kept[:_MAX_DETAILS])
 
 
 class Account:
     def __init__(self) -> None:
         self.stats = Stats()
+        self.response_id = ""  # For the client. The stats keep less of it.
         self.elapsed = 0.0  # When the last chunk came.
         self.finish_reason: str | None = None  # "stop", "length" or "content_filter".
         self.input_details: Object = {}
@@ -95,6 +115,14 @@ class Account:
         self.stats.saw_completion = False
         self.see_terminal()
 
+    def see_wrong_shape(self, value: Any) -> None:
+        """An error or a terminal is one, even beside a field that cannot be read."""
+        match value:
+            case _ if is_llm_error(value):
+                self.see_error()
+            case {"type": str(kind)} if kind in TERMINALS and self.stats.protocol == "responses":
+                self.see_responses(Event(kind, response=Response()), b"")
+
     # One method a protocol. Each returns the event type that the payload gives itself.
 
     def see_unknown(self, value: Any, data: bytes) -> None:
@@ -112,13 +140,13 @@ class Account:
                 stats.saw_output = bool(delta.content or delta.refusal or thought or call)
             if choice.finish_reason and not choice.index:
                 self._see_finish_reason(choice.finish_reason)
-            if choice.error:
+            if choice.error and _is_error(choice.error):
                 self.see_error()
         if chunk.usage:
             self._see_usage(chunk.usage)
         elif self.finish_reason or not chunk.choices:
             self._see_vendor_fields(data)
-        if chunk.error:
+        if chunk.error and (_is_error(chunk.error) or not (chunk.choices or chunk.usage)):
             self.see_error()
 
     def _see_vendor_fields(self, data: bytes) -> None:
@@ -138,14 +166,14 @@ class Account:
         kind = event.type
         if event.delta:
             self.stats.saw_output = True
-        elif response := event.response:
+        elif (response := event.response) and kind != "error":
             self._see_identity(response.id, response.model)
             if response.usage:
                 self._see_usage(response.usage)
             if kind in TERMINALS:
                 self.stats.saw_output |= bool(response.output)
                 ends = {kind.removeprefix("response."), response.status}
-                if response.error or ends & {"failed", "cancelled"}:
+                if _is_error(response.error) or ends & {"failed", "cancelled"}:
                     self.see_error()
                 elif "incomplete" in ends:
                     why = response.incomplete_details and response.incomplete_details.reason
@@ -197,12 +225,15 @@ class Account:
 
     def _see_identity(self, id: str | None, model: str | None) -> None:
         stats = self.stats
-        stats.response_id = stats.response_id or (id or "")[:MAX_NAME_LENGTH] or None
-        stats.model = stats.model or (model or "")[:MAX_NAME_LENGTH] or None
+        if id and not stats.response_id:
+            self.response_id = clip(id, _MAX_ID_BYTES)
+            stats.response_id = clip(id, MAX_NAME_BYTES)
+        if model and not stats.model:
+            stats.model = clip(model, MAX_NAME_BYTES)
 
     def _see_finish_reason(self, reason: str) -> None:
         """Of several, one that says the answer was cut outranks one that says it was not."""
-        reason = reason.lower()
+        reason = reason.partition(":")[0].lower()  # As in "content_filter: RECITATION".
         if reason in _FAILED:
             self.see_error()
         elif self.finish_reason in (None, "stop"):

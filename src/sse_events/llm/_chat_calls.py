@@ -15,6 +15,8 @@ from ._tools import Tool
 from ._wire import Function, Object, ToolCall
 from ._writer import ITEM_COST, Failure, FailureError, WrongShapeError
 
+_MAX_JOINED_NAME = 1024  # Joining a name's pieces copies them all.
+
 
 @dataclass(slots=True)
 class _Upstream:
@@ -70,6 +72,14 @@ class ChatCalls:
             self._name(upstream, name, custom=fragment.custom is not None)
         if not arguments:
             return
+        if (call := upstream.call) and upstream.last + arguments[0] == "}{":
+            sent = (
+                call.arguments() if call.has_json() and call.size() in (2, len(arguments)) else ""
+            )
+            if sent == arguments and call.is_whole():  # A last chunk sums the call up.
+                return
+            if sent == "{}":  # It only stood in for the arguments.
+                call.clear()
         upstream.last = arguments[-1]
         if upstream.call:
             self._writer.arguments(upstream.call, arguments)
@@ -81,7 +91,9 @@ class ChatCalls:
         """Fail rather than finish with a call that nobody could run."""
         for upstream in self._all:
             call = upstream.call
-            if call is None and finish_reason in (None, "stop"):
+            # An id alone, beside real calls, is what is left of an empty last fragment.
+            lost = call is None and (upstream.early or not self._call_ids)
+            if lost and finish_reason in (None, "stop"):
                 raise WrongShapeError
             # With no finish reason, nothing but the arguments says that a call was not cut.
             if call and finish_reason is None and call.has_json() and not call.is_whole():
@@ -96,10 +108,15 @@ class ChatCalls:
                 return known
             if current and (current.id or current.last) and (name or not arguments):
                 return None
-        elif current and name and current.last and not fragment.id:
+        elif current is None and arguments and not name:
+            # Some number a call's head and its arguments differently.
+            latest = self._by_index.get(None)
+            return latest if latest and not latest.last else None
+        elif current and name and current.last:
             if name != current.name and current.name:
                 return None
-            if current.call and current.may_repeat and current.last + arguments[:1] == "}{":
+            starts_over = not fragment.id and current.last + arguments[:1] == "}{"
+            if starts_over and current.call and current.may_repeat:
                 current.may_repeat = False
                 if current.call.is_whole():
                     return None
@@ -108,6 +125,8 @@ class ChatCalls:
     def _name(self, upstream: _Upstream, name: str, custom: bool) -> None:
         writer = self._writer
         writer.spend(len(name))
+        if len(upstream.name) > _MAX_JOINED_NAME:
+            raise WrongShapeError
         upstream.name = name if name.startswith(upstream.name) else upstream.name + name
         tool = self._tools.get(upstream.name) or Tool("function_call", upstream.name)
         if upstream.call:  # The name came in pieces.

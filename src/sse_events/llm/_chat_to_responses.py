@@ -12,7 +12,7 @@ from ._chat_calls import ChatCalls
 from ._converter import Converter
 from ._json import ANY, loads
 from ._responses_writer import ResponsesWriter
-from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Object, ToolCall
+from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Logprob, Logprobs, Object, ToolCall
 from ._writer import Client, WrongShapeError
 
 
@@ -41,6 +41,7 @@ class ChatToResponses(Converter[ResponsesWriter]):
     def _start(self, client: Client) -> None:
         self._writer = ResponsesWriter(client, self._account, self._max_output)
         self._calls = ChatCalls(self._writer, client.tools)
+        self._reads_messages = False
         self._watcher.decode = _decode_known
 
     def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
@@ -78,17 +79,21 @@ class ChatToResponses(Converter[ResponsesWriter]):
     def _read_chunk(self, chunk: Chunk) -> None:
         writer = self._writer
         if not writer.started:
-            writer.created = chunk.created or writer.created
+            writer.date(chunk.created)
             if chunk.id:
                 writer.start()
         first = True
         for choice in chunk.choices or ():
-            if choice.index or not first:
+            if choice.index or (not first and choice.index is None):
                 self.stats.skipped += 1
                 continue
             first = False
-            if delta := choice.delta or choice.message:
+            if delta := choice.delta:
                 self._read_delta(delta, choice)
+            elif choice.message and (self._reads_messages or not writer.has_output()):
+                # After deltas, a whole message only repeats them.
+                self._reads_messages = True
+                self._read_delta(choice.message, choice)
 
     def _read_delta(self, delta: Delta, choice: Choice) -> None:
         writer = self._writer
@@ -97,7 +102,7 @@ class ChatToResponses(Converter[ResponsesWriter]):
             self._read_reasoning(delta)
 
         content = delta.content
-        logprobs = choice.logprobs.content if choice.logprobs else None
+        logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
         if isinstance(content, list):
             for part in content:
                 self._read_part(part, bool(reasons))
@@ -111,13 +116,18 @@ class ChatToResponses(Converter[ResponsesWriter]):
 
         if delta.extra_content or delta.reasoning_opaque:
             opaque = {name: value for name in OPAQUE_FIELDS if (value := getattr(delta, name))}
-            writer.spend_on(opaque)
-            writer.thought().opaque.update(opaque)
+            writer.sign(opaque)
         if delta.tool_calls:
             for fragment in delta.tool_calls:
                 self._calls.read(fragment, whole=delta is choice.message)
         elif delta.function_call:
             self._calls.read(ToolCall(function=delta.function_call), whole=False)
+
+    def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
+        if isinstance(logprobs, Logprobs):
+            return logprobs.content
+        self.stats.skipped += 1  # A bare number does not say which token it is of.
+        return None
 
     def _read_reasoning(self, delta: Delta) -> None:
         """The same text may come in several fields. It goes out once, and back in all of them."""

@@ -16,10 +16,6 @@ from ._wire import Logprob, Object
 from ._writer import ITEM_COST, Client, Failure, Writer
 
 
-def _logprob(entry: Logprob) -> Object:
-    return {"token": entry.token, "logprob": entry.logprob, "bytes": entry.bytes}
-
-
 class ChatWriter(Writer):
     def __init__(self, client: Client, account: Account, max_output: int) -> None:
         super().__init__(client, account, max_output)
@@ -37,12 +33,11 @@ class ChatWriter(Writer):
         if self.started:
             return
         self.started = True
-        stats = self._account.stats
         self._head = {
-            "id": stats.response_id or f"chatcmpl-{self._client.fallback_id}",
+            "id": self._account.response_id or f"chatcmpl-{self._client.fallback_id}",
             "object": "chat.completion.chunk" if self._client.stream else "chat.completion",
             "created": int(self.created),
-            "model": stats.model or self._client.model,
+            "model": self._account.stats.model or self._client.model,
         }
         self._emit({"role": "assistant"})
 
@@ -110,7 +105,7 @@ class ChatWriter(Writer):
 
     def _text_with_logprobs(self, text: str, logprobs: list[Logprob]) -> None:
         entries = [
-            _logprob(entry) | {"top_logprobs": [_logprob(top) for top in entry.top_logprobs or ()]}
+            entry.filled() | {"top_logprobs": [top.filled() for top in entry.top_logprobs or ()]}
             for entry in logprobs
         ]
         self.spend_on(entries)

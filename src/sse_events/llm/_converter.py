@@ -18,7 +18,7 @@ from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition, check_limit
 from ._json import ANY, BOM, NotJSONError, loads
 from ._relay import FAILURES, Reason, Relay, check_failure
-from ._watcher import DONE, Watcher, WrongShape
+from ._watcher import DONE, Watcher, WrongShape, error_field
 from ._wire import Wire
 from ._writer import Client, Failure, FailureError, Writer, WrongShapeError
 
@@ -39,6 +39,8 @@ def _failure_for(error: Exception) -> Failure:
 def _reported_failure(payload: Any) -> Failure:
     """The error that the upstream reported, wherever in the payload its dialect puts it."""
     match payload:
+        case {"error": str(message), "code": code}:
+            error = {"message": message, "code": code}
         case {"response": {"error": error}} | {"error": error} if error:
             pass
         case {"choices": [{"error": error}, *_]} if error:
@@ -144,7 +146,7 @@ class Converter(Relay, Generic[W]):
         return False
 
     def _hear_unusual(self, payload: Any, frame: Frame) -> None:
-        self._raise_if_reported(frame.data)
+        self._raise_if_reported(frame.data or error_field(frame))
         if isinstance(payload, Wire):
             self._convert(payload, frame)
             self._complete()
@@ -155,9 +157,9 @@ class Converter(Relay, Generic[W]):
         else:
             raise WrongShapeError
 
-    def _raise_if_reported(self, data: bytes | None) -> None:
+    def _raise_if_reported(self, data: bytes) -> None:
         if self.stats.saw_error:
-            raise FailureError(_reported_failure(loads(data or b"", ANY)))
+            raise FailureError(_reported_failure(loads(data, ANY)))
 
     def _collect_body(self, chunk: bytes) -> bool:
         """Hold the chunk if the upstream is answering with one JSON object."""

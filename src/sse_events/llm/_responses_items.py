@@ -37,6 +37,13 @@ class Tracked:
     parts: dict[tuple[str, int], Sent] = field(default_factory=dict)  # By kind and index.
     length: int = 0  # Of all its parts.
 
+    def rename_only_part(self, key: tuple[str, int], whole: str) -> None:
+        """Deltas may have given the one part of an item another index or kind than it has."""
+        if len(self.parts) == 1 and len(whole) >= self.length:
+            [sent] = self.parts.values()
+            if whole.startswith(sent.text.getvalue()):
+                self.parts = {key: sent}
+
 
 class Items:
     def __init__(self, spend: Callable[[int], None]) -> None:

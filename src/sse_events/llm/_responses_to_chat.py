@@ -1,6 +1,7 @@
 """Reads a Responses stream for a Chat Completions client."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -55,6 +56,21 @@ def _required(value: Any) -> Any:
 
 def _index(event: Event) -> int:
     return event.content_index or event.summary_index or 0
+
+
+def _text(part: Part) -> str:
+    return part.text or part.refusal or ""
+
+
+def _parts(item: Item) -> list[tuple[int, Part]]:
+    """An item's parts by index, without a summary that only repeats the raw reasoning."""
+    content = list(enumerate(item.content or ()))
+    raw = {part.text for _, part in content}
+    return content + [each for each in enumerate(item.summary or ()) if each[1].text not in raw]
+
+
+def _length(item: Item) -> int:
+    return sum(len(_text(part)) for _, part in _parts(item))
 
 
 class ResponsesToChat(Converter[ChatWriter]):
@@ -137,7 +153,7 @@ class ResponsesToChat(Converter[ChatWriter]):
 
     def _on_progress(self, event: Event) -> None:
         response: Response = _required(event.response)
-        self._writer.created = response.created_at or self._writer.created
+        self._writer.date(response.created_at)
         if response.id:
             self._writer.start()
 
@@ -193,8 +209,14 @@ class ResponsesToChat(Converter[ChatWriter]):
             for item in _required(event.response).output or ()
             if item.get("type") in _ITEM_TYPES
         ]
+        # The terminal may divide the text that was streamed into other items.
+        unsent: Counter[str] = Counter()
+        for item in output:
+            unsent[item.type] += _length(item)
+        for tracked in self._items.all:
+            unsent[tracked.type] -= tracked.length
         for tracked, item in self._items.match_output(output):
-            self._read_item(tracked, item)
+            self._read_item(tracked, item, has_news=unsent[item.type] != 0)
 
     def _on_nothing_new(self, event: Event) -> None:
         pass
@@ -207,17 +229,21 @@ class ResponsesToChat(Converter[ChatWriter]):
         self.stats.skipped += 1
         return None
 
-    def _read_item(self, tracked: Tracked, item: Item) -> None:
+    def _read_item(self, tracked: Tracked, item: Item, has_news: bool = True) -> None:
         if item.type in _CALLS:
             self._open_call(tracked, item.call_id, item.name)
             self._catch_up(tracked, item.type, 0, item.arguments or item.input, None)
-            # An item that does not give its status may yet turn out to be cut.
-            if item.status == "completed":
+            # Without a status it may yet turn out to be cut; without arguments, to have some.
+            has_arguments = tracked.length or item.arguments is not None or item.input is not None
+            if item.status == "completed" and has_arguments:
                 self._close_call(tracked)
             return
-        parts = [*enumerate(item.content or ()), *enumerate(item.summary or ())]
+        parts = _parts(item)
+        if len(parts) == 1:
+            [(index, part)] = parts
+            tracked.rename_only_part((part.type, index), _text(part))
         # Deltas and items do not always divide the same text into the same parts.
-        has_news = sum(len(part.text or part.refusal or "") for _, part in parts) > tracked.length
+        has_news = has_news and _length(item) > tracked.length
         for index, part in parts:
             self._read_part(tracked, index, part, has_news)
         if item.type == "reasoning" and not tracked.carried:
@@ -228,7 +254,7 @@ class ResponsesToChat(Converter[ChatWriter]):
         if kind is None or kind.item != item.type:
             return
         if has_news or part.logprobs:
-            whole = (part.text or part.refusal) if has_news else None
+            whole = _text(part) if has_news else None
             self._catch_up(item, part.type, index, whole, part.logprobs)
         for annotation in part.annotations or ():
             if annotation.get("type") == "url_citation":

@@ -36,8 +36,10 @@ _ID_PREFIXES = {
 
 
 def _logprob(entry: Logprob) -> Object:
-    encoded = list(entry.token.encode(errors="replace")) if entry.bytes is None else entry.bytes
-    return {"token": entry.token, "logprob": entry.logprob, "bytes": encoded}
+    fields = entry.filled()
+    if entry.bytes is None:
+        fields["bytes"] = list(fields["token"].encode(errors="replace"))
+    return fields
 
 
 class Text:
@@ -78,14 +80,20 @@ class Call(Text):
     def arguments(self) -> str:
         return (self.wrapped or self.text).getvalue()
 
+    def size(self) -> int:
+        return (self.wrapped or self.text).tell()
+
+    def clear(self) -> None:
+        arguments = self.wrapped or self.text
+        arguments.truncate(arguments.seek(0))
+
     def rename(self, tool: Tool) -> None:
         if "name" in self.item:
             self.item |= present(name=tool.name, namespace=tool.namespace)
 
     def has_json(self) -> bool:
         """Whether the upstream has sent arguments that are meant to be JSON."""
-        sent = (self.wrapped or self.text).tell() > 0
-        return sent and (self.kind == "function_call" or self.wrapped is not None)
+        return self.size() > 0 and (self.kind == "function_call" or self.wrapped is not None)
 
     def is_whole(self) -> bool:
         """Whether the arguments show by themselves that nothing was cut from them."""
@@ -108,7 +116,7 @@ class ResponsesWriter(Writer):
     def start(self) -> None:
         if not self.started:
             self.started = True
-            self._id = self._account.stats.response_id or f"resp_{self._client.fallback_id}"
+            self._id = self._account.response_id or f"resp_{self._client.fallback_id}"
             self._emit("response.created", response=self._response("in_progress"))
             self._emit("response.in_progress", response=self._response("in_progress"))
 
@@ -118,6 +126,9 @@ class ResponsesWriter(Writer):
             self._emit("response.in_progress", response=self._response("in_progress"))
         elif self._client.stream:
             self.start()
+
+    def has_output(self) -> bool:
+        return bool(self._output)
 
     def new_id(self, prefix: str) -> str:
         """An id for the next item, unique to this response."""
@@ -159,8 +170,15 @@ class ResponsesWriter(Writer):
         self._open_item("reasoning", summary=[])
         return self._thought
 
+    def sign(self, opaque: Object) -> None:
+        """Carry a message's signatures. They wait for its end, which a new item would hasten."""
+        self.spend_on(opaque)
+        in_message = self._open and self._open["type"] == "message"
+        (self._thought if in_message else self.thought()).opaque.update(opaque)
+
     def open_call(self, tool: Tool, call_id: str, custom: bool) -> Call:
         """`custom` says that the upstream sends a custom tool's input as it is."""
+        self._flush_signatures()
         self._close_item("completed")
         self.spend(len(call_id) + len(tool.name))
         kind = "custom_tool_call" if custom else tool.kind
@@ -185,8 +203,25 @@ class ResponsesWriter(Writer):
 
     def complete(self, finish_reason: str | None) -> None:
         self.start()
+        written, sequence = len(self._out), self._sequence
+        try:
+            self._write_end(finish_reason)
+        except Exception:  # A failure follows, so no call may stay marked done.
+            del self._out[written:]
+            self._sequence = sequence
+            raise
+
+    def fail(self, failure: Failure) -> None:
+        # Codex ignores a bare `error` event. The output is left out to keep the error bounded.
+        self.start()
+        error = {"code": failure.code or "server_error", "message": failure.message}
+        response = self._response("failed") | {"error": error, "usage": self._usage()}
+        self._emit("response.failed", response=response)
+        if not self._client.stream:
+            self._out.append(dumps(failure.body()))
+
+    def _write_end(self, finish_reason: str | None) -> None:
         cut = finish_reason in ("length", "content_filter")
-        # Everything that can still fail comes before the first call is marked done.
         whole = [call for call in self._calls if self._fill_call(call, cut)]
         for call in whole:
             stem, field = _EVENTS[call.kind]
@@ -197,6 +232,7 @@ class ResponsesWriter(Writer):
             index = call.place["output_index"]
             self._emit("response.output_item.done", output_index=index, item=call.item)
         status = "incomplete" if cut else "completed"
+        self._flush_signatures(status)
         self._close_item(status)
         response = self._response(status) | {"output": self._output, "usage": self._usage()}
         if cut:
@@ -206,14 +242,10 @@ class ResponsesWriter(Writer):
         if not self._client.stream:
             self._out.append(dumps(response))
 
-    def fail(self, failure: Failure) -> None:
-        # Codex ignores a bare `error` event. The output is left out to keep the error bounded.
-        self.start()
-        error = {"code": failure.code or "server_error", "message": failure.message}
-        response = self._response("failed") | {"error": error, "usage": self._usage()}
-        self._emit("response.failed", response=response)
-        if not self._client.stream:
-            self._out.append(dumps(failure.body()))
+    def _flush_signatures(self, status: str = "completed") -> None:
+        if self._thought.opaque and self._open and self._open["type"] == "message":
+            self._close_item(status)
+            self.thought()
 
     def _fill_call(self, call: Call, cut: bool) -> bool:
         """Give the call's item its final value, and return whether the call is whole."""

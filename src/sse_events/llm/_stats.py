@@ -5,8 +5,13 @@ from dataclasses import asdict, dataclass, field
 from .._model import Disposition
 
 MAX_TYPES = 64
-MAX_TYPE_LENGTH = 64
-MAX_NAME_LENGTH = 256
+MAX_TYPE_BYTES = 64
+MAX_NAME_BYTES = 256
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` bytes of a text, without lone surrogates, which a log may not encode."""
+    return text[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
 
 
 @dataclass(slots=True, kw_only=True)

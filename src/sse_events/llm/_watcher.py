@@ -5,6 +5,7 @@ all: it does what a usual frame needs inline, and leaves the rest to `_read_slow
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import ValidationError
@@ -14,7 +15,7 @@ from .._errors import SizeLimitError
 from .._model import Disposition, Ending
 from ._account import PROTOCOLS, Account, is_llm_error, recognise
 from ._json import ANY, NotJSONError, loads
-from ._stats import MAX_TYPE_LENGTH, MAX_TYPES
+from ._stats import MAX_TYPE_BYTES, MAX_TYPES, clip
 
 # What a listener may be given in place of its protocol's struct.
 DONE = object()
@@ -27,6 +28,12 @@ class WrongShape(NamedTuple):
 
 # Hears each frame that has a payload, and returns true to hear no more of the chunk.
 Listener = Callable[[Any, Frame], bool]
+
+
+def error_field(frame: Frame) -> bytes:
+    """Some Chat servers put an error in a field of that name, and then send [DONE] as if well."""
+    lines = frame.lines if b"error" in frame.raw else ()
+    return next((line.value for line in lines if line.name == b"error"), b"")
 
 
 class Watcher:
@@ -104,6 +111,8 @@ class Watcher:
             stats.frames += 1
             data = frame.data
             if data is None:
+                if self._see_error_field(frame) and listener and listener(WrongShape(None), frame):
+                    break
                 continue
             if not stats.events:
                 stats.time_to_first_event = self.account.elapsed
@@ -146,14 +155,22 @@ class Watcher:
         try:
             payload = loads(data, self._decoder)
         except (NotJSONError, ValidationError):
-            if is_llm_error(value):
-                self.account.see_error()
+            self.account.see_wrong_shape(value)
             return WrongShape(value), None
         return payload, self._see(self.account, payload, data)
 
+    def _see_error_field(self, frame: Frame) -> bool:
+        if self.stats.protocol not in (None, "chat") or not (field := error_field(frame)):
+            return False
+        with suppress(ValueError):
+            if is_llm_error({"error": loads(field, ANY)}):
+                self.account.see_error()
+                return True
+        return False
+
     def _count_type(self, kind: str) -> None:
         stats = self.stats
-        stats.last_event_type = kind = kind[:MAX_TYPE_LENGTH]
+        stats.last_event_type = kind = clip(kind, MAX_TYPE_BYTES)
         if kind in stats.event_types or len(stats.event_types) < MAX_TYPES:
             stats.event_types[kind] = stats.event_types.get(kind, 0) + 1
         else:

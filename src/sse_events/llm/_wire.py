@@ -9,6 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 Object = dict[str, Any]
+Number = int | float | None
+
+UNLIKELY = -9999.0  # OpenAI's logprob for a token that is too unlikely to measure.
 
 
 class Wire(Struct, gc=False):
@@ -18,20 +21,20 @@ class Wire(Struct, gc=False):
 class Usage(Wire):
     """Token counts under the names of Chat, Responses and Anthropic, and vendors' additions."""
 
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    total_tokens: int | None = None
+    prompt_tokens: Number = None
+    completion_tokens: Number = None
+    input_tokens: Number = None
+    output_tokens: Number = None
+    total_tokens: Number = None
     prompt_tokens_details: Object | None = None
     completion_tokens_details: Object | None = None
     input_tokens_details: Object | None = None
     output_tokens_details: Object | None = None
-    cached_tokens: int | None = None
-    prompt_cache_hit_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cached_tokens: Number = None
+    prompt_cache_hit_tokens: Number = None
+    cache_read_input_tokens: Number = None
+    cache_creation_input_tokens: Number = None
+    reasoning_tokens: Number = None
 
 
 class Citation(Wire):
@@ -51,10 +54,15 @@ class Citation(Wire):
 
 
 class Logprob(Wire):
-    token: str
-    logprob: float
+    token: str | None = None
+    logprob: float | None = None  # Some servers write minus infinity as null.
     bytes: list[int] | None = None
     top_logprobs: "list[Logprob] | None" = None
+
+    def filled(self) -> Object:
+        """The fields of both protocols."""
+        logprob = UNLIKELY if self.logprob is None else self.logprob
+        return {"token": self.token or "", "logprob": logprob, "bytes": self.bytes}
 
 
 # Chat Completions
@@ -108,14 +116,14 @@ class Choice(Wire):
     delta: Delta | None = None
     message: Delta | None = None  # In a whole completion.
     finish_reason: str | None = None
-    logprobs: Logprobs | None = None
+    logprobs: Logprobs | float | None = None
     error: Any = None
 
 
 class Chunk(Wire):
     id: str | None = None
     model: str | None = None
-    created: int | float | None = None
+    created: Number = None
     choices: list[Choice] | None = None
     usage: Usage | None = None
     error: Any = None
@@ -152,7 +160,7 @@ class IncompleteDetails(Wire):
 class Response(Wire):
     id: str | None = None
     model: str | None = None
-    created_at: int | float | None = None
+    created_at: Number = None
     status: str | None = None
     output: list[Object] | None = None  # An `Item` once its type is known: others have any shape.
     usage: Usage | None = None

@@ -88,6 +88,11 @@ class Writer(ABC):
         self._out.clear()
         return out
 
+    def date(self, created: float | None) -> None:
+        """Take the upstream's time of creation, if a client could hold it."""
+        if created and 0 < created < 2**63:
+            self.created = created
+
     def spend(self, size: int) -> None:
         """Count bytes of output, before they are kept or written."""
         self._room -= size
@@ -99,7 +104,7 @@ class Writer(ABC):
 
     def _make_id(self, prefix: str, index: int) -> str:
         """An id that the target protocol needs and the upstream did not give."""
-        seed = dumps([self._account.stats.response_id, self._client.fallback_id, index])
+        seed = dumps([self._account.response_id, self._client.fallback_id, index])
         return f"{prefix}_{hashlib.blake2s(seed, digest_size=12).hexdigest()}"
 
     def _totals(self) -> Totals | None:
