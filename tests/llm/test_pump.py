@@ -1,4 +1,5 @@
 import asyncio
+import time
 from contextlib import aclosing
 
 import httpx
@@ -153,3 +154,20 @@ def test_there_is_no_task_or_timer_for_each_chunk():
 def test_a_time_must_be_positive(options):
     with pytest.raises(ValueError, match="above 0"):
         drive(Passthrough(), Source(), **options)
+
+
+def test_a_client_that_is_slow_to_take_a_keepalive_does_not_time_the_upstream_out():
+    class SlowComments(ChatToResponses):
+        def feed(self, chunk):
+            time.sleep(0.02)  # A keep-alive falls due while the reader waits for room.
+            return super().feed(chunk)
+
+    async def main():
+        source = Source(*[b": busy\n\n"] * 3, TEXT, END)
+        async for _ in pump(relay, source, keepalive=0.01, idle_timeout=0.2):
+            if not relay.stats.events:
+                await asyncio.sleep(0.25)
+
+    relay = SlowComments()
+    asyncio.run(main())
+    assert relay.outcome.status == 200

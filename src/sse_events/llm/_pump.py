@@ -134,7 +134,8 @@ async def pump(
             elif now >= quiet_at:
                 if out := relay.keepalive():
                     yield out
-                now = clock()
+                before, now = now, clock()
+                idle_at += now - before  # The source may not have been read meanwhile.
                 quiet_at = now + quiet_for
             else:
                 await reader.wait(quiet_at if quiet_at < idle_at else idle_at)
