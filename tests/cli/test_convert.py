@@ -35,6 +35,12 @@ def test_a_failure_ends_the_output_with_an_error_and_names_its_cause(cli, stream
     assert cause in err
 
 
+@pytest.mark.parametrize("flag", ["--max-frame-bytes", "--max-line-bytes"])
+def test_a_size_limit_names_the_frame_and_the_flag(cli, flag):
+    status, _, err = cli(*TO_RESPONSES, flag, "50", CHAT)
+    assert (status, "at frame 1" in err, flag in err) == (1, True, True)
+
+
 def test_the_protocols_must_differ(cli):
     assert "must differ" in cli("convert", "--from", "chat", "--to", "chat", CHAT).err
 

@@ -36,6 +36,9 @@ def run(args: argparse.Namespace) -> None:
         reason, stats = relay.outcome.reason, relay.stats
         if not stats.events:
             refuse_other_formats(head)
+        if reason is Reason.SIZE_LIMIT:  # The frame at fault was never counted.
+            flags = "--max-frame-bytes" + (" or --max-line-bytes" if args.max_line_bytes else "")
+            raise CommandError(f"{reason} at frame {stats.frames + 1}: it is over {flags}")
         unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model
         hint = f" Is the input a {args.source} stream?" if unrecognised else ""
         raise CommandError(f"{reason} at frame {stats.frames}: {FAILURES[reason]}{hint}")
