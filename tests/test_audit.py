@@ -19,8 +19,8 @@ SEARCHES = {
     *("startswith", "removeprefix", "lstrip", "readuntil"),
     *("compile", "match", "fullmatch", "search", "findall", "finditer"),
 }
-# A line end or a field's name, as text or as a regular expression.
-SSE_SYNTAX = re.compile(r"[\r\n]|\\[rn]|\b(data|event|id|retry):")
+# A line end or a field's name, as text or as a regular expression. A data URL is neither.
+SSE_SYNTAX = re.compile(r"[\r\n]|\\[rn]|\b(data|event|id|retry):(?!\w+/)")
 
 
 def texts(nodes):
