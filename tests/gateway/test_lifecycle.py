@@ -168,13 +168,41 @@ def test_sigterm_lets_a_stream_finish_and_takes_no_new_request(upstream):
             gateway.stop()
             with pytest.raises(ConnectionRefusedError):
                 gateway.raw(b"")
-            idle.request("GET", "/healthz")
-            with idle.getresponse() as health:
-                assert (health.status, health.will_close) == (503, True)
+            assert idle.sock.recv(1) == b""  # Or a load balancer would send its next request here.
             upstream.notes.put("stopping")
             assert Assembler().feed(response.read())[-1].event == "response.completed"
         assert gateway.process.wait(PATIENCE) == 0
-        assert [gateway.ended()[0] for _ in range(3)] == [200, 503, 200]
+        assert [gateway.ended()[0] for _ in range(2)] == [200, 200]
+
+
+@needs_signals
+@pytest.mark.parametrize("started", [False, True], ids=["before-headers", "after-headers"])
+def test_after_sigterm_a_connection_closes_with_its_request(upstream, started):
+    def script(turn):
+        if started:
+            turn.start(Chat.opening)
+        asked.set()
+        upstream.wait_for("stopping")
+        (turn.send if started else turn.start)(Chat.text("Hello"), Chat.ending(), b"")
+
+    asked = threading.Event()
+    upstream.plays(lambda turn: (turn.start(), turn.hold()))
+    with (
+        Gateway(upstream.url, "--grace-period", "600") as gateway,
+        gateway.open("POST", CONVERTED, ask()),  # It keeps the gateway running.
+    ):
+        upstream.plays(script)
+        with gateway.raw(raw_post(CONVERTED, ask())) as client:
+            assert asked.wait(PATIENCE)
+            answer = read_until(client, b"response.created") if started else b""
+            gateway.stop()
+            upstream.notes.put("stopping")
+            answer += b"".join(iter(lambda: client.recv(65536), b""))
+        assert b"response.completed" in answer
+        assert answer.endswith(b"\r\n0\r\n\r\n")
+        assert (b"Connection: close" in answer) is not started
+        assert gateway.ended() == (200, "completed")
+        assert gateway.lines.empty()  # The other request has not ended.
 
 
 @needs_signals

@@ -139,7 +139,9 @@ def test_an_oversized_frame_fails_only_a_converted_stream(upstream, route, creat
         assert read(create(stream=True)) == ("Hello", [error])
         assert create.gateway.ended() == (502, "size_limit")
     else:
-        assert read(create(stream=True)) == (f"Hello{large}", ["success"])
+        with create(stream=True) as stream:
+            stream.response.read()  # To its end: the gateway no longer sees the terminal.
+            assert read(stream) == (f"Hello{large}", ["success"])
         line = create.gateway.log()
         assert (line["status"], line["stats"]["stopped_watching"]) == (200, True)
 

@@ -16,6 +16,7 @@ URL = "http://127.0.0.1:8080/v1"
         (["--upstream", "127.0.0.1:8080/v1"], "must be an http or https URL"),
         (["--upstream", "http://127.0.0.1:port/v1"], "must be an http or https URL"),
         (["--upstream", "http:///v1"], "must be an http or https URL"),
+        (["--upstream", "http://127.0..1/v1"], "must be an http or https URL"),
         (["--upstream", "http://me:secret@127.0.0.1/v1"], "use --api-key-env"),
         (["--upstream", f"{URL}?key=secret"], "cannot have a query"),
         (["--upstream", f"{URL}/chat/completions"], "is the base URL"),
@@ -54,6 +55,13 @@ def test_a_port_in_use_is_named(upstream):
     )
 
 
+def test_a_host_that_is_no_name_is_named(upstream):
+    flags = "--upstream", upstream.url, "--protocol", "chat", "--port", "0", "--host", "127.0..1"
+    result = subprocess.run([*COMMAND, *flags], capture_output=True, text=True, timeout=60)
+    message = "sse-events: cannot listen on 127.0..1, port 0: not a host name\n"
+    assert (result.returncode, result.stderr) == (1, message)
+
+
 @pytest.mark.parametrize("missing", ["aiohttp", "msgspec"])
 def test_without_the_extra_it_says_what_to_install(missing):
     code = (
@@ -61,7 +69,7 @@ def test_without_the_extra_it_says_what_to_install(missing):
     )
     command = [sys.executable, "-c", code, "gateway", "--upstream", URL, "--protocol", "chat"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    message = f"sse-events: the gateway needs {missing}: pip install 'sse-events[gateway]'\n"
+    message = f"sse-events: this needs {missing}: pip install 'sse-events[gateway]'\n"
     assert (result.returncode, result.stderr) == (1, message)
 
 

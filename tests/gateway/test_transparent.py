@@ -85,6 +85,22 @@ def test_the_client_gets_the_end_to_end_headers_and_no_cookie_is_kept(gateway, u
     assert "Cookie" not in upstream.requests[1].headers
 
 
+def test_a_long_header_goes_both_ways(gateway, upstream):
+    token = "x" * 20_000
+    upstream.plays(lambda turn: turn.reply(headers=[("X-Token", turn.headers["X-Token"])]))
+    assert gateway.request("GET", "/v1/x", headers=[("X-Token", token)]).headers["X-Token"] == token
+    assert gateway.ended() == (200, "completed")
+
+
+@pytest.mark.parametrize("value", [b"a\x01b", b"caf\xe9"])
+def test_a_header_that_cannot_go_on_as_it_is_costs_only_itself(gateway, upstream, value):
+    answer = b"HTTP/1.1 200 OK\r\nX-Odd: %b\r\nContent-Length: 2\r\n\r\n{}" % value
+    upstream.plays(lambda turn: turn.wfile.write(answer))
+    response = gateway.request("GET", "/v1/models")
+    assert (response.body, response.headers["X-Odd"]) == (b"{}", None)
+    assert gateway.ended() == (200, "completed")
+
+
 def test_responses_without_a_body_leave_the_connection_usable(gateway, upstream):
     scripts = [
         ("HEAD", lambda turn: turn.reply(b"12345", headers=SSE), 200, "5"),

@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import inf
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._shell import CommandError, note, positive_int
+from ._shell import needs_extra, note, positive_int
 
 MIB = 1024 * 1024
 
@@ -55,13 +55,9 @@ def _period(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
-    try:
+    with needs_extra("gateway"):
         from ..gateway._server import serve
         from ..gateway._settings import Settings, base_url, secret
-    except ModuleNotFoundError as error:
-        raise CommandError(
-            f"the gateway needs {error.name}: pip install 'sse-events[gateway]'"
-        ) from None
 
     settings = Settings(
         upstream=base_url(args.upstream),

@@ -51,17 +51,13 @@ def _route(request: web.BaseRequest, protocol: str) -> str:
     return "converted" if request.method == "POST" and path in foreign else "transparent"
 
 
-def _shutting_down() -> RefusalError:
-    return RefusalError(503, Reason.SHUTDOWN, "The gateway is shutting down.")
-
-
 class Call:
     def __init__(self, request: web.BaseRequest, session: ClientSession, settings: Settings):
         self._request, self._session, self._settings = request, session, settings
         route = _route(request, settings.protocol)
         self._record = Record(route, request.method, request.rel_url.raw_path)
         self._converted = route == "converted"
-        self._interrupted = False
+        self._last = False  # Whether its connection closes after it.
         self._asking: asyncio.Timeout | None = None  # Set until the upstream's headers come.
         self._answer: ClientResponse | None = None
         self._response: web.StreamResponse | None = None  # Set once the status cannot change.
@@ -91,9 +87,14 @@ class Call:
             record.write()
         return web.Response() if self._response is None else self._response
 
+    def close_afterwards(self) -> None:
+        """Let no other request follow this one on its connection."""
+        self._last = True
+        if self._response is not None:
+            self._response.force_close()
+
     def interrupt(self) -> None:
         """Fail the request for a shutdown, in the way that its client can understand."""
-        self._interrupted = True
         if self._asking:
             self._asking.reschedule(0)
         elif self._answer and not self._answer.content.is_eof():
@@ -107,8 +108,6 @@ class Call:
             transport.abort()
 
     async def _serve(self) -> None:
-        if self._interrupted:
-            raise _shutting_down()
         if self._record.path == "/healthz":
             await self._reply(200, Headers(), dumps({"status": "ok"}))
             return self._record.settle(200, Reason.COMPLETED)
@@ -117,8 +116,8 @@ class Call:
             async with asyncio.timeout(None) as self._asking:
                 answer, relay, streams = await self._ask()
                 self._answer = answer
-        except TimeoutError:
-            raise _shutting_down() from None
+        except TimeoutError:  # Only `interrupt` sets that timer.
+            raise RefusalError(503, Reason.SHUTDOWN, "The gateway is shutting down.") from None
         finally:
             self._asking = None
         self._record.upstream_status = answer.status
@@ -141,11 +140,8 @@ class Call:
             except RequestError as error:
                 raise RefusalError(400, "bad_request", str(error), param=error.param) from None
             self._record.dropped = exchange.dropped
-            path, body, streams = (
-                _ENDPOINTS[settings.protocol],
-                dumps(exchange.body),
-                exchange.stream,
-            )
+            body = dumps(exchange.body)
+            path, streams = _ENDPOINTS[settings.protocol], exchange.stream
             relay = exchange.relay(
                 max_frame_bytes=settings.max_frame_bytes, max_output_bytes=settings.max_output_bytes
             )
@@ -236,7 +232,7 @@ class Call:
     async def _start(self, status: int, headers: Headers) -> web.StreamResponse:
         request = self._request
         self._response = response = web.StreamResponse(status=status, headers=headers)
-        if self._interrupted or not request.content.is_eof():
+        if self._last or not request.content.is_eof():
             response.force_close()
         if request.transport:
             # Draining then means that the system has every byte, so an exit loses none.

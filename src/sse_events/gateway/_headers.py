@@ -1,11 +1,17 @@
 """Which headers cross the gateway."""
 
+import re
+
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from ._settings import Settings
 
 Headers = CIMultiDict[str]
 
+MAX_HEADER_BYTES = 64 * 1024  # A token or a cookie can pass aiohttp's default of 8 KiB.
+
+# aiohttp reads control characters and bytes that are not UTF-8, but cannot write them.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\udc80-\udcff]")
 _HOP_BY_HOP = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("proxy-authenticate", "proxy-authorization", "proxy-connection"),
@@ -50,5 +56,5 @@ def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> Headers:
     return CIMultiDict(
         (spellings.setdefault(name.lower(), name), value)
         for name, value in headers.items()
-        if name.lower() not in dropped
+        if name.lower() not in dropped and not _UNWRITABLE.search(value)
     )

@@ -10,6 +10,7 @@ from aiohttp import ClientSession, web
 from yarl import URL
 
 from ._call import Call
+from ._headers import MAX_HEADER_BYTES
 from ._log import server_logger
 from ._settings import Settings, StartError
 from ._upstream import open_session
@@ -29,19 +30,18 @@ class _Calls:
 
     def __init__(self, session: ClientSession, settings: Settings) -> None:
         self._session, self._settings = session, settings
-        self._open: set[Call] = set()
+        self._open: dict[web.RequestHandler, Call] = {}  # By connection.
         self._draining = False
         self._wake = asyncio.Event()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        call = Call(request, self._session, self._settings)
-        if self._draining:  # It came on a connection that was already open.
-            call.interrupt()
-        self._open.add(call)
+        self._open[request.protocol] = call = Call(request, self._session, self._settings)
+        if self._draining:  # Its connection was being accepted as the listener closed.
+            call.close_afterwards()
         try:
             return await call.run()
         finally:
-            self._open.remove(call)
+            del self._open[request.protocol]
             if not self._open:
                 self.hurry()
 
@@ -49,11 +49,17 @@ class _Calls:
         """End the present wait of `drain`."""
         self._wake.set()
 
-    async def drain(self) -> None:
+    async def drain(self, connections: list[web.RequestHandler]) -> None:
         self._draining = True
+        # A load balancer goes on sending requests here for as long as it has a connection.
+        for connection in connections:
+            if call := self._open.get(connection):
+                call.close_afterwards()
+            else:
+                connection.force_close()
         await self._wait(self._settings.grace_period)
         for end in Call.interrupt, Call.abandon:
-            for call in self._open:
+            for call in self._open.values():
                 end(call)
             await self._wait(LAST_WORDS_SECONDS)
 
@@ -83,6 +89,7 @@ async def _serve(settings: Settings, note: Callable[[str], None]) -> None:
             calls.handle,
             handler_cancellation=True,
             auto_decompress=False,
+            max_field_size=MAX_HEADER_BYTES,
             access_log=None,
             logger=server_logger(),
         )
@@ -90,10 +97,10 @@ async def _serve(settings: Settings, note: Callable[[str], None]) -> None:
             listener = await loop.create_server(
                 server, settings.host, settings.port, backlog=BACKLOG
             )
-        except OSError as error:
-            cause = error.strerror or error
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "not a host name"
             raise StartError(
-                f"cannot listen on {settings.host}, port {settings.port}: {cause}"
+                f"cannot listen on {settings.host}, port {settings.port}: {cause or error}"
             ) from None
         host, port, *_ = listener.sockets[0].getsockname()
         url = URL.build(scheme="http", host=host, port=port, path="/v1")
@@ -102,7 +109,7 @@ async def _serve(settings: Settings, note: Callable[[str], None]) -> None:
         await stop.wait()
         listener.close()
         note(f"stopping: open requests have {settings.grace_period:g} s to finish")
-        await calls.drain()
+        await calls.drain(server.connections)
         server.pre_shutdown()
         await server.shutdown(LAST_WORDS_SECONDS)
 

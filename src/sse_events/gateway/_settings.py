@@ -48,6 +48,7 @@ def base_url(text: str) -> URL:
     with suppress(ValueError):
         url = URL(text.strip())
         if url.scheme in ("http", "https") and url.host:
+            url.host.encode("idna")  # Or else the resolver would raise this on every request.
             if url.user or url.password:
                 raise StartError("--upstream cannot hold credentials: use --api-key-env")
             if url.query_string or url.fragment:

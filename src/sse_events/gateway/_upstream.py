@@ -12,7 +12,7 @@ from yarl import URL
 
 from ..llm import BrokenStreamError, Reason
 from ..llm._relay import error_body
-from ._headers import Headers
+from ._headers import MAX_HEADER_BYTES, Headers
 from ._refusal import RefusalError, error_type
 from ._settings import Settings
 
@@ -34,6 +34,7 @@ def open_session() -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
         read_bufsize=READ_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
     )
 
 
