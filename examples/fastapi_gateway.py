@@ -1,5 +1,6 @@
 """Serve Responses from a Chat upstream: UPSTREAM=http://... uvicorn fastapi_gateway:app"""
 
+import json
 import os
 
 import httpx
@@ -9,7 +10,9 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from sse_events.llm import RequestError, pump, translate_request
 
 app = FastAPI()
-client = httpx.AsyncClient(base_url=os.environ["UPSTREAM"], timeout=300)
+client = httpx.AsyncClient(
+    base_url=os.environ["UPSTREAM"], headers={"Content-Type": "application/json"}, timeout=300
+)
 
 
 @app.post("/v1/responses")
@@ -19,7 +22,8 @@ async def responses(request: Request, afterwards: BackgroundTasks) -> Response:
     except RequestError as error:
         return JSONResponse({"error": {"message": str(error), "param": error.param}}, 400)
     key = {name: value for name, value in request.headers.items() if name == "authorization"}
-    asked = client.build_request("POST", "chat/completions", json=exchange.body, headers=key)
+    sent = json.dumps(exchange.body)  # httpx's own encoding fails on half a surrogate pair.
+    asked = client.build_request("POST", "chat/completions", content=sent, headers=key)
     answer = await client.send(asked, stream=True)
     afterwards.add_task(answer.aclose)
     if not answer.is_success:

@@ -1,9 +1,11 @@
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import openai
 import pytest
 
@@ -45,6 +47,15 @@ def test_it_answers_with_a_stream_or_one_body(responses, upstream):
     assert {(sent.target, sent.headers["Authorization"]) for sent in upstream.requests} == {
         ("/base/v1/chat/completions", "Bearer sk-own")
     }
+
+
+def test_half_a_surrogate_pair_reaches_the_upstream(responses, upstream):
+    upstream.plays(lambda turn: turn.stream(whole(Chat)))
+    url = f"{responses._client.base_url}responses"
+    assert httpx.post(url, content=rb'{"input": "\ud83d"}').status_code == 200
+    [sent] = upstream.requests
+    assert sent.headers["Content-Type"] == "application/json"
+    assert json.loads(sent.body)["messages"][0]["content"] == "\ud83d"
 
 
 def test_errors_keep_their_status(responses, upstream):

@@ -183,6 +183,31 @@ def test_images_and_files_go_both_ways():
     assert to_chat(item).body["messages"] == [{"role": "user", "content": parts}]
 
 
+@pytest.mark.parametrize(("format", "subtype"), [("wav", "wav"), ("mp3", "mpeg")])
+def test_audio_goes_both_ways(format, subtype):
+    said = user({"type": "input_audio", "input_audio": {"data": "AAAA", "format": format}})
+    [item] = to_responses(said).body["input"]
+    url = f"data:audio/{subtype};base64,AAAA"
+    assert item["content"] == [{"type": "input_audio", "audio_url": url}]
+    assert to_chat(item).body["messages"] == [said]
+
+
+def test_a_null_field_of_a_part_or_a_call_is_an_absent_one():
+    def sent(**nulls):
+        text = {"role": "assistant", "content": [nulls | {"type": "text", "text": "x"}]}
+        image = user(nulls | {"type": "input_image", "image_url": "data:,x"})
+        called = nulls | {"type": "function_call", "call_id": "a", "name": "f"}
+        chat_image = user(nulls | {"type": "image_url", "image_url": {"url": "data:,x"}})
+        return to_chat(image, text, called).body, to_responses(chat_image, text).body
+
+    assert sent(text=None, refusal=None, arguments=None, input=None) == sent()
+
+
+def test_a_result_that_no_call_asked_for_is_a_user_message():
+    unasked = {"type": "function_call_output", "name": "timer", "output": "Time is up."}
+    assert to_chat(HI, unasked).body["messages"] == [HI, {"role": "user", "content": "Time is up."}]
+
+
 def test_leading_instructions_are_one_system_message():
     rules = [{"role": role, "content": role} for role in ("developer", "system")]
     assert to_chat(*rules, HI, rules[0], instructions="first").body["messages"] == [
@@ -389,7 +414,22 @@ def user(part):
         (to_chat, {"tool_choice": {"type": "web_search"}}, "tool_choice"),
         (to_chat, {"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
         (to_chat, {"text": {"format": "json"}}, "text.format"),
+        (
+            to_chat,
+            {"input": [user({"type": "input_audio", "file_id": "f"})]},
+            "input[0].content[0]",
+        ),
         (to_responses, {"n": 2}, "n"),
+        (
+            to_responses,
+            {"messages": [{"role": "assistant", "function_call": {"name": "f"}}]},
+            "messages[0].function_call",
+        ),
+        (
+            to_responses,
+            {"messages": [{"role": "assistant", "audio": {"id": "a"}}]},
+            "messages[0].audio",
+        ),
         (to_responses, {"stop": ["x"]}, "stop"),
         (to_responses, {"modalities": ["text", "audio"]}, "modalities"),
         (to_responses, {"messages": None}, "messages"),
@@ -407,6 +447,16 @@ def test_what_cannot_be_honoured_names_its_field(translate, fields, param):
 def test_a_body_that_is_not_a_json_object_is_refused(body):
     with pytest.raises(RequestError, match="JSON"):
         translate_request(body, to="chat")
+
+
+def test_a_request_too_deep_to_be_written_again_is_refused():
+    def nested(depth):
+        return {"a": json.loads("[" * (depth - 2) + "]" * (depth - 2))}
+
+    relay = to_chat(metadata=nested(200)).relay()
+    assert payloads(run(relay, *STOP))[-1]["response"]["metadata"] == nested(200)
+    with pytest.raises(RequestError, match="200 levels"):
+        to_chat(metadata=nested(201))
 
 
 def test_a_bom_and_half_a_surrogate_pair_are_accepted():

@@ -11,7 +11,7 @@ from ._chat_to_responses import ChatToResponses
 from ._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
 from ._json import ANY, BOM, loads
 from ._relay import Relay
-from ._request import RequestError, Translation
+from ._request import RequestError, Translation, check_depth
 from ._request_to_chat import to_chat
 from ._request_to_responses import to_responses
 from ._responses_to_chat import ResponsesToChat
@@ -78,7 +78,8 @@ def translate_request(
             raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
     if not isinstance(fields, Mapping):
         raise RequestError(None, "The request body must be a JSON object.")
-    translation = Translation()
-    translated, client = (to_chat if to == "chat" else to_responses)(dict(fields), translation)
+    request, translation = dict(fields), Translation()
+    check_depth(request)
+    translated, client = (to_chat if to == "chat" else to_responses)(request, translation)
     converter = ChatToResponses if to == "chat" else ResponsesToChat
     return Exchange(translated, tuple(translation.dropped), client, converter)

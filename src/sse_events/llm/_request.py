@@ -12,6 +12,8 @@ S = TypeVar("S", bound=Struct)
 
 _MAX_DROPPED = 64
 _MAX_NAME = 64
+# Far below the stack's limit: what is read here is written again later, from deeper in the stack.
+_MAX_DEPTH = 200
 
 
 class RequestError(SSEError):
@@ -40,6 +42,20 @@ def read(value: Any, shape: type[S], where: str = "") -> S:
         raise RequestError((where + path).lstrip(".") or None, f"{problem[:200]}.") from None
     except UnicodeError:
         raise RequestError(where or None, "A field's name is not valid Unicode.") from None
+
+
+def check_depth(fields: Object) -> None:
+    level: list[Any] = [fields]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return
+    raise RequestError(None, f"The request's JSON nests more than {_MAX_DEPTH} levels deep.")
 
 
 class Translation:

@@ -1,5 +1,6 @@
 """A Responses request's input items, as Chat messages."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,17 +14,24 @@ from ._request_tools import TOOL_SEARCH, Toolbox
 from ._tools import Tool
 from ._wire import Object
 
+_AUDIO_URL = re.compile(r"data:audio/(?:x-)?([\w.]+)[^,]*;base64,")
+_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}  # The rest are their subtype.
+
 
 class _Part(Struct):
     type: str
-    text: str = ""
-    refusal: str = ""
+    text: str | None = None
+    refusal: str | None = None
     image_url: str | None = None
     detail: str | None = None
     file_id: str | None = None
     file_data: str | None = None
     filename: str | None = None
+    audio_url: str | None = None
     input_audio: Object | None = None
+
+    def words(self) -> str:
+        return self.refusal or self.text or ""
 
 
 class _Message(Struct):
@@ -41,13 +49,13 @@ class _Call(Struct):
     call_id: str
     name: str
     namespace: str | None = None
-    arguments: str = ""
-    input: str = ""
+    arguments: str | None = None
+    input: str | None = None
 
 
 class _Result(Struct):
-    call_id: str
     output: str | list[_Part]
+    call_id: str | None = None
 
 
 class _Search(Struct):
@@ -101,7 +109,7 @@ class _Turn:
 
 def _chat_part(part: _Part, where: str) -> Object:
     if part.type in ("input_text", "output_text", "text", "refusal"):
-        return {"type": "text", "text": part.text or part.refusal}
+        return {"type": "text", "text": part.words()}
     if part.type == "input_image" and part.image_url:
         detail = "high" if part.detail == "original" else part.detail
         return {"type": "image_url", "image_url": present(url=part.image_url, detail=detail)}
@@ -110,9 +118,12 @@ def _chat_part(part: _Part, where: str) -> Object:
         return {"type": "file", "file": file}
     if part.type == "input_audio" and part.input_audio:
         return {"type": "input_audio", "input_audio": part.input_audio}
+    if part.type == "input_audio" and (url := _AUDIO_URL.match(part.audio_url or "")):
+        audio = {"data": url.string[url.end() :], "format": _AUDIO_FORMATS.get(url[1], url[1])}
+        return {"type": "input_audio", "input_audio": audio}
     raise RequestError(
         where,
-        "A Chat upstream takes text, audio, an image as image_url, "
+        "A Chat upstream takes text, an image as image_url, audio as a data:audio/ URL in Base64, "
         "and a file as file_data or file_id.",
     )
 
@@ -145,10 +156,13 @@ class History:
         elif kind == "custom_tool_call":
             call = read(item, _Call, where)
             tool = Tool("custom_tool_call", call.name, call.namespace or None)
-            self._add_call(tool, call.call_id, dumps({"input": call.input}).decode())
+            self._add_call(tool, call.call_id, dumps({"input": call.input or ""}).decode())
         elif kind in ("function_call_output", "custom_tool_call_output"):
             result = read(item, _Result, where)
-            self._add_result(result.call_id, _chat_parts(result.output, f"{where}.output"))
+            if result.call_id:
+                self._add_result(result.call_id, _chat_parts(result.output, f"{where}.output"))
+            else:  # A tool may speak unasked, which Chat's tool role cannot.
+                self._add_message(_Message("user", result.output), f"{where}.output")
         elif kind in ("tool_search_call", "tool_search_output"):
             self._add_search(kind, read(item, _Search, where), where)
         elif kind == "item_reference":
@@ -182,7 +196,7 @@ class History:
                 turn.text.append("\n\n")
             content = message.content
             for part in [_Part("text", content)] if isinstance(content, str) else content:
-                (turn.refusal if part.refusal else turn.text).append(part.refusal or part.text)
+                (turn.refusal if part.refusal else turn.text).append(part.words())
         elif message.role != "user" and only_text and not self._entries:
             self._system += [part["text"] for part in parts]
         else:
@@ -196,7 +210,7 @@ class History:
         if carry is None:
             if item.encrypted_content:
                 self._translation.drop("input.reasoning.encrypted_content")
-            text = "".join(part.text for part in item.content or item.summary or ())
+            text = "".join(part.words() for part in item.content or item.summary or ())
             if not text:
                 return
             carry = Carry(text={"reasoning_content": text})

@@ -41,10 +41,16 @@ class _Image(Struct):
     detail: str | None = None
 
 
+class _Audio(Struct):
+    data: str
+    format: str
+
+
 class _Part(Struct):
     type: str
-    text: str = ""
-    refusal: str = ""
+    text: str | None = None
+    refusal: str | None = None
+    input_audio: _Audio | None = None
     image_url: _Image | str | None = None
     file: Object | None = None
 
@@ -84,6 +90,8 @@ class _Message(Struct):
     refusal: str | None = None
     tool_calls: list[_Tool] | None = None
     tool_call_id: str | None = None
+    function_call: Object | None = None
+    audio: Object | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     reasoning_details: list[Object] | None = None
@@ -204,13 +212,16 @@ def _content(content: str | list[_Part] | None, where: str) -> str | list[Object
 
 def _part(part: _Part, where: str) -> Object:
     if part.type == "text":
-        return {"type": "input_text", "text": part.text}
+        return {"type": "input_text", "text": part.text or ""}
     if part.type == "image_url" and part.image_url:
         image = _Image(part.image_url) if isinstance(part.image_url, str) else part.image_url
         return {"type": "input_image", "image_url": image.url, "detail": image.detail or "auto"}
     if part.type == "file" and part.file:
         return {"type": "input_file", **pick(part.file, "file_data", "file_id", "filename")}
-    raise RequestError(where, "A Responses upstream takes text, image_url and file parts.")
+    if part.type == "input_audio" and (audio := part.input_audio):
+        subtype = "mpeg" if audio.format == "mp3" else audio.format
+        return {"type": "input_audio", "audio_url": f"data:audio/{subtype};base64,{audio.data}"}
+    raise RequestError(where, "It must be a text, image_url, file or input_audio part.")
 
 
 class _Input:
@@ -235,6 +246,12 @@ class _Input:
             content = _content(message.content, where)
             yield {"type": "message", "role": message.role, "content": content}
             return
+        if message.function_call:
+            raise RequestError(
+                f"{where}.function_call", "This older form is not translated: use tool_calls."
+            )
+        if message.audio:
+            raise RequestError(f"{where}.audio", "Nothing is stored here: send its transcript.")
         yield from self._reasoning(message)
         if text := self._assistant_text(message):
             yield {"type": "message", "role": "assistant", "content": text}
@@ -246,7 +263,7 @@ class _Input:
         texts = []
         for part in [_Part("text", content)] if isinstance(content, str) else content:
             if part.type in ("text", "refusal"):
-                texts.append(part.text or part.refusal)
+                texts.append(part.text or part.refusal or "")
             else:
                 self._translation.drop(f"messages.content.{part.type}")
         return "".join(texts) + (message.refusal or "")
