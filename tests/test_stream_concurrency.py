@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from contextvars import ContextVar
 
 import anyio
 import pytest
@@ -181,3 +182,60 @@ async def test_closing_a_view_closes_its_stream(kind):
     async with aclosing(AsyncStream(source.chunks(), close=source.close).events()) as events:
         await anext(events)
     assert source.calls == ["closed", "finalised"]
+
+
+@each_loop
+@on_loop
+async def test_a_generator_is_finalised_in_the_context_that_read_it(kind):
+    span = ContextVar("span", default=None)
+
+    async def traced():
+        token = span.set("reading")
+        try:
+            yield A
+        finally:
+            span.reset(token)
+
+    async with AsyncStream(traced()) as stream:
+        await anext(aiter(stream))
+        assert span.get() == "reading"
+    assert span.get() is None
+
+
+@each_loop
+@on_loop
+async def test_a_cancelled_scope_lets_a_generator_finish(kind):
+    source = Stalling()
+
+    async def chunks():
+        try:
+            yield A
+        finally:
+            await source.close()
+
+    with anyio.CancelScope() as scope:
+        async with AsyncStream(chunks()) as stream:
+            await anext(aiter(stream))
+            scope.cancel()
+    assert source.calls == ["closed"]
+
+
+def test_a_generator_that_fails_to_close_does_not_hide_a_cancellation(caplog):
+    async def chunks():
+        try:
+            yield A
+        finally:
+            raise KeyError
+
+    async def main():
+        source = Stalling()
+        stream = AsyncStream(chunks(), close=source.close)
+        await anext(aiter(stream))
+        task = asyncio.create_task(stream.aclose())
+        await source.closing.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    assert asyncio.run(main())
+    assert [record.exc_info[0] for record in caplog.records] == [KeyError]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from ._backend import Frame
 from ._events import Event, EventDecoder
-from ._loops import run_shielded
+from ._loops import run_shielded, shield
 from ._model import DEFAULT_MAX_FRAME_BYTES
 from ._views import (
     DONE,
@@ -67,8 +67,17 @@ class AsyncStream(BaseStream):
     async def aclose(self) -> None:
         """Close the source and end the view. Any task may call this, even a cancelled one."""
         self._closed = True
-        if self._close or self._generator:
-            await run_shielded(self._release)
+        try:
+            close = take(self._close)
+            if close is not None and isinstance(closing := close(), Awaitable):
+                await run_shielded(closing)
+        except BaseException:
+            try:
+                await self._finalise()
+            except Exception as failure:  # It must not take the place of a cancellation.
+                log_close_failure(failure)
+            raise
+        await self._finalise()
 
     async def __aenter__(self) -> Self:
         return self
@@ -79,14 +88,10 @@ class AsyncStream(BaseStream):
         else:
             await self._release_quietly()
 
-    async def _release(self) -> None:
-        try:
-            if (close := take(self._close)) is not None:
-                result = close()
-                if isinstance(result, Awaitable):
-                    await result
-        finally:
-            if not self._reading and (generator := take(self._generator)):
+    async def _finalise(self) -> None:
+        # In this task: another could not reset a context variable that the generator has set.
+        if not self._reading and (generator := take(self._generator)):
+            with shield():
                 await self._close_generator(generator)
 
     async def _release_quietly(self) -> None:

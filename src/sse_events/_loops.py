@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from ._views import log_close_failure
@@ -39,27 +39,33 @@ async def run_at_most(seconds: float, work: Callable[[], Awaitable[None]]) -> No
                 await work()
 
 
-async def run_shielded(close: Callable[[], Awaitable[None]]) -> None:
-    """Run `close` to its end. A cancellation takes effect afterwards."""
-    if trio := running_trio():
-        with trio.CancelScope(shield=True):
-            await close()
+def shield() -> AbstractContextManager[object]:
+    """Keeps out a cancelled scope of trio or anyio, but not asyncio's `Task.cancel()`."""
+    scopes = running_trio() or sys.modules.get("anyio")
+    return scopes.CancelScope(shield=True) if scopes else nullcontext()
+
+
+async def run_shielded(closing: Awaitable[object]) -> None:
+    """Await `closing` to its end. A cancellation takes effect afterwards."""
+    if running_trio():
+        with shield():
+            await closing
         return
     import asyncio
 
     # Only another task is out of reach of Task.cancel(). An anyio scope cancels again on every
     # turn of the loop, so without its own shield the wait would spin.
-    task = asyncio.ensure_future(close())
-    anyio = sys.modules.get("anyio")
+    task = asyncio.ensure_future(closing)
     cancelled = None
-    with anyio.CancelScope(shield=True) if anyio else nullcontext():
+    with shield():
         while not task.done():
             try:
                 await asyncio.wait([task])
             except asyncio.CancelledError as error:
                 cancelled = error
     if cancelled is None:
-        return task.result()
+        task.result()
+        return
     if not task.cancelled() and (failure := task.exception()):
         log_close_failure(failure)
     raise cancelled

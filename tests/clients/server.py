@@ -66,6 +66,19 @@ class Handler(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def do_CONNECT(self):
+        """Be a proxy, to this same server and no other."""
+        self.server.tunnels += 1
+        self.send_response(200)
+        self.end_headers()
+        self.close_connection = True
+        with socket.create_connection(self.server.server_address) as upstream:
+            other = {self.connection: upstream, upstream: self.connection}
+            while ready := select.select(list(other), [], [], 20)[0]:
+                if not (data := ready[0].recv(65536)):
+                    return
+                other[ready[0]].sendall(data)
+
     def log_message(self, *args):
         pass
 
@@ -77,6 +90,7 @@ class Server(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/"
         self.replies, self.requests, self.peers = [], [], []
+        self.tunnels = 0
         self.stopping = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
 

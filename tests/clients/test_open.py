@@ -1,5 +1,6 @@
 """Every wait here is on a server that would hang for 20 s, so PROMPT is far from both outcomes."""
 
+import asyncio
 import gc
 import http.client
 import io
@@ -10,7 +11,7 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
 from itertools import chain, cycle, repeat
 
@@ -323,6 +324,22 @@ async def test_cancelling_a_read_frees_the_connection(kind, server):
             assert await texts(await open(server.script(Reply([B])))) == ["b"]
 
 
+@pytest.mark.parametrize("kind", ["httpx asyncio", "httpx2 asyncio", "aiohttp"])
+@on_loop
+async def test_cancelling_a_task_at_any_step_frees_the_connection(kind, server):
+    async with opener(kind) as open:
+        for turns in range(1, 20):
+            with promptly():
+                stream = await open(server.script(Reply([A])))
+            await asyncio.sleep(0.005)  # So that the whole body is there, and each turn is a step.
+            task = asyncio.create_task(collect(stream))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+            assert stream.closed
+
+
 @pytest.mark.parametrize("kind", ["httpx", "httpx2", "requests", "urllib3"])
 @on_loop
 async def test_a_late_wake_spares_a_socket_that_went_back_to_the_pool(kind, server):
@@ -397,3 +414,35 @@ async def test_the_wrong_twin_names_the_right_one(kind, server):
         with pytest.raises(UnsupportedClientError, match=f"use {right.__name__}"):
             await settle(wrong(response))
         assert await texts(await settle(right(response))) == ["a"]
+
+
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_a_request_that_is_not_yet_a_response_says_what_is_missing(kind, server):
+    with pytest.raises(UnsupportedClientError, match="enter it first"):
+        open_stream(httpx.stream("GET", server.url))
+    async with httpx.AsyncClient() as http:
+        with pytest.raises(UnsupportedClientError, match="enter it first"):
+            await aopen_stream(http.stream("GET", server.url))
+        request = http.get(server.url)
+        with closing(request), pytest.raises(UnsupportedClientError, match="await it first"):
+            await aopen_stream(request)
+
+
+@pytest.mark.parametrize("kind", ["requests", "urllib3"])
+@pytest.mark.parametrize("ended_by", ["done", "close"])
+def test_a_read_through_an_https_proxy_can_be_ended(kind, ended_by, tls_server, certificate):
+    url = tls_server.script(Reply([A + FINAL if ended_by == "done" else A, HANG]))
+    with requests.Session() as session, urllib3.ProxyManager(url, ca_certs=certificate) as pool:
+        if kind == "requests":
+            session.trust_env = False
+            response = session.get(url, stream=True, verify=certificate, proxies={"https": url})
+        else:
+            response = pool.request("GET", url, preload_content=False)
+        assert tls_server.tunnels == 1
+        with promptly(), open_stream(response) as stream:
+            values = stream.map(until_done)
+            assert next(values) == "a"
+            if ended_by == "close":
+                threading.Timer(0.03, stream.close).start()
+            assert list(values) == []

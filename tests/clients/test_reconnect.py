@@ -202,12 +202,37 @@ def test_a_clients_own_error_for_a_status_goes_by_that_status(server, pauses):
     assert len(pauses) == 1
 
 
+@each_client_but("urllib3", "urllib")
+@on_loop
+async def test_a_response_refused_by_raise_for_status_frees_a_pool_of_one(kind, server, pauses):
+    url, responses = server.script(Reply([b"busy", HANG], 503), Reply([A]), STOP), []
+
+    def checked(response):
+        responses.append(response)  # So that no finaliser does the closing.
+        response.raise_for_status()
+        return response
+
+    async def aconnect(id):
+        return checked(await get(url))
+
+    async with client(kind) as get:
+        events = reconnect(lambda id: checked(get(url))) if kind in SYNC else areconnect(aconnect)
+        assert await collect(events) == [("message", "a", "")]
+    assert len(responses) == 3
+
+
 def test_a_fault_in_the_connect_function_is_not_retried(tmp_path):
     with pytest.raises(FileNotFoundError):
         list(reconnect(lambda id: (tmp_path / "token").read_text()))
 
 
-@pytest.mark.parametrize("option", [{"max_attempts": 0}, {"delay": -1}, {"max_delay": -1}])
-def test_a_senseless_option_is_named(option):
-    with pytest.raises(ValueError, match=next(iter(option))):
-        follow(**option)
+@pytest.mark.parametrize("kind", ["sync", "asyncio"])
+@pytest.mark.parametrize(
+    "option",
+    [{"max_attempts": 0}, {"delay": -1}, {"max_delay": -1}, {"max_line_bytes": 0}, {"timeout": 1}],
+)
+@on_loop
+async def test_a_senseless_option_is_named_before_connecting(kind, option):
+    twin = reconnect if kind == "sync" else areconnect
+    with pytest.raises((ValueError, TypeError), match=next(iter(option))):
+        await collect(twin(lambda id: pytest.fail("it connected"), **option))

@@ -20,13 +20,10 @@ ERROR_SECONDS = 1.0
 DRAIN_SECONDS = 0.25
 
 
-class Limits(TypedDict, total=False):
+class Options(TypedDict, total=False):
+    on_incomplete: OnIncomplete
     max_frame_bytes: int | None
     max_line_bytes: int | None
-
-
-class Options(Limits, total=False):
-    on_incomplete: OnIncomplete
 
 
 def open_stream(

@@ -4,13 +4,16 @@ import random
 import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from typing import Any, Unpack
+from contextlib import suppress
+from typing import Any
 
 from .._encode import EncodeError
 from .._events import Event, EventDecoder
-from .._loops import sleep
+from .._loops import run_shielded, sleep
+from .._model import DEFAULT_MAX_FRAME_BYTES
+from .._stream import Stream
 from ._errors import ReconnectError, ResponseError
-from ._open import NO_CONTENT, AsyncResponseStream, Limits, Options, ResponseStream
+from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
 from ._responses import adapt, adapt_async, is_a
 
 _STABLE_SECONDS = 10.0  # A stream that stayed open this long was working, even if it was quiet.
@@ -39,7 +42,8 @@ def reconnect(
     delay: float = 1.0,
     max_delay: float = 30.0,
     check_content_type: bool = True,
-    **limits: Unpack[Limits],
+    max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+    max_line_bytes: int | None = None,
 ) -> Generator[Event, None, None]:
     """Yield the events of `connect(last_event_id)`, and call it again when its response ends.
 
@@ -47,7 +51,7 @@ def reconnect(
     when `max_attempts` connections in a row make no progress.
     """
     attempts = _Attempts(last_event_id, max_attempts, delay, max_delay)
-    options: Options = {**limits, "on_incomplete": "discard"}
+    options = _stream_options(max_frame_bytes, max_line_bytes)
     while True:
         failure = None
         try:
@@ -63,6 +67,9 @@ def reconnect(
             if not _is_transient(error):
                 raise
             failure = error
+            if (unread := _response_in(error)) is not None:
+                with suppress(Exception):
+                    unread.close()
         time.sleep(attempts.pause(failure))
 
 
@@ -74,11 +81,12 @@ async def areconnect(
     delay: float = 1.0,
     max_delay: float = 30.0,
     check_content_type: bool = True,
-    **limits: Unpack[Limits],
+    max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
+    max_line_bytes: int | None = None,
 ) -> AsyncGenerator[Event, None]:
     """The async twin of `reconnect`. To leave it early, use `contextlib.aclosing`."""
     attempts = _Attempts(last_event_id, max_attempts, delay, max_delay)
-    options: Options = {**limits, "on_incomplete": "discard"}
+    options = _stream_options(max_frame_bytes, max_line_bytes)
     while True:
         failure = None
         try:
@@ -95,6 +103,9 @@ async def areconnect(
             if not _is_transient(error):
                 raise
             failure = error
+            if (unread := _response_in(error)) is not None:
+                with suppress(Exception):
+                    await run_shielded(unread.aclose())
         await sleep(attempts.pause(failure))
 
 
@@ -106,6 +117,14 @@ def resume_headers(last_event_id: str) -> dict[str, str]:
     if value := last_event_id.strip(" \t"):  # HTTP drops these, and some clients refuse them.
         headers["Last-Event-ID"] = value if value.isascii() else _UTF8Value(value)
     return headers
+
+
+def _stream_options(max_frame_bytes: int | None, max_line_bytes: int | None) -> Options:
+    options = Options(
+        on_incomplete="discard", max_frame_bytes=max_frame_bytes, max_line_bytes=max_line_bytes
+    )
+    Stream((), **options)  # Refuse a bad limit before there is a response to leave open.
+    return options
 
 
 def _response_from(connect: Callable[[str], object], last_event_id: str) -> object:
@@ -169,12 +188,17 @@ class _Attempts:
         return least * random.uniform(1, 1.5)
 
 
+def _response_in(error: object) -> Any:
+    """The response that `raise_for_status` refused, and left holding its connection, or None."""
+    response = getattr(error, "response", None)
+    return response if hasattr(response, "status_code") else None
+
+
 def _status_and_headers(error: Any) -> tuple[int, Any] | None:
     """What the server answered, if this is our error for a status or a client's own."""
     if isinstance(error, ResponseError) or is_a(error, "aiohttp", "ClientResponseError"):
         return error.status, error.headers or {}
-    response = getattr(error, "response", None)  # From `raise_for_status`.
-    if response is not None and hasattr(response, "status_code"):
+    if (response := _response_in(error)) is not None:
         return response.status_code, response.headers
     return None
 

@@ -2,12 +2,13 @@
 
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from .._loops import run_shielded
 from ._errors import UnsupportedClientError
 
 _READ_BYTES = 64 * 1024
@@ -20,23 +21,26 @@ class Waker:
     `release` of `owner`. Wrapping that method is the only way to know in time.
     """
 
-    def __init__(self, shutdown: Callable[[], object], owner: object, release: str) -> None:
-        self._shutdown: Callable[[], object] | None = shutdown
+    def __init__(self, sock: Any, owner: object, release: str) -> None:
+        self._sock = sock
         self._lock = threading.RLock()  # Reentrant, because a signal handler may close.
         original = getattr(owner, release)
 
         def disarm_and_release() -> Any:
             with self._lock:
-                self._shutdown = None
+                self._sock = None
             return original()
 
         setattr(owner, release, disarm_and_release)
 
     def __call__(self) -> None:
+        import socket
+
         # A socket that is already closed keeps no read waiting.
         with self._lock, suppress(OSError):
-            if self._shutdown:
-                self._shutdown()
+            if self._sock:
+                # Not SSLSocket's own method, which takes the TLS state away from under the reader.
+                socket.socket.shutdown(self._sock, socket.SHUT_RDWR)
 
 
 @dataclass
@@ -70,9 +74,10 @@ def adapt(response: Any) -> Response:
         response.fp, "http.client", "HTTPResponse"
     ):
         return _from_urllib(response.fp, response.close)
-    raise UnsupportedClientError(
-        "open_stream takes a sync response from httpx, httpx2, requests, urllib3 or "
-        f"urllib.request, not this {_name(response)}; for an async one, use aopen_stream"
+    raise _unsupported(
+        response,
+        "open_stream takes a sync response from httpx, httpx2, requests, urllib3 or urllib.request",
+        "for an async one, use aopen_stream",
     )
 
 
@@ -82,14 +87,22 @@ def adapt_async(response: Any) -> Response:
     if is_a(response, "aiohttp", "ClientResponse"):
         chunks = _read_aiohttp(response)
         return Response(response.status, response.headers, chunks, response.close, pooled=True)
-    raise UnsupportedClientError(
-        "aopen_stream takes an async response from httpx, httpx2 or aiohttp, "
-        f"not this {_name(response)}; for a sync one, use open_stream"
+    raise _unsupported(
+        response,
+        "aopen_stream takes an async response from httpx, httpx2 or aiohttp",
+        "for a sync one, use open_stream",
     )
 
 
-def _name(value: object) -> str:
-    return f"{type(value).__module__}.{type(value).__qualname__}"
+def _unsupported(value: object, wanted: str, advice: str) -> UnsupportedClientError:
+    kind = type(value)
+    if isinstance(value, Awaitable):
+        advice = "await it first"
+    elif kind.__module__ == "contextlib":  # What httpx's `client.stream(...)` returns.
+        advice = "enter it first, or use client.send(request, stream=True)"
+    return UnsupportedClientError(
+        f"{wanted}, not this {kind.__module__}.{kind.__qualname__}; {advice}"
+    )
 
 
 def _is_httpx(response: Any, stream: str) -> bool:
@@ -116,17 +129,16 @@ def _own_connection(response: Any) -> Any:
     return response.extensions.get("network_stream")
 
 
-def _shut_down(sock: Any) -> None:
-    import socket
-
-    # Not SSLSocket's own method, which takes the TLS state away from under the reader.
-    socket.socket.shutdown(sock, socket.SHUT_RDWR)
+def _socket_under(response: Any) -> Any:
+    """The socket that an http.client response reads from, if it has one."""
+    sock = getattr(getattr(getattr(response, "fp", None), "raw", None), "_sock", None)
+    return getattr(sock, "socket", sock)  # urllib3 wraps it to reach through an HTTPS proxy.
 
 
 def _from_httpx(response: Any) -> Response:
     connection = _own_connection(response)
     sock = connection and connection.get_extra_info("socket")
-    wake = Waker(partial(_shut_down, sock), response, "close") if sock else None
+    wake = Waker(sock, response, "close") if sock else None
     chunks = read_httpx(response)
     return Response(
         response.status_code, response.headers, chunks, response.close, wake, bool(wake)
@@ -134,13 +146,18 @@ def _from_httpx(response: Any) -> Response:
 
 
 def from_async_httpx(response: Any) -> Response:
+    close = response.aclose
+    if on_socket := "network_stream" in response.extensions:
+        # The last read closes the response. If Task.cancel() lands there, httpx's pool loses that
+        # connection's place for good.
+        response.aclose = lambda: run_shielded(close())
     return Response(
         response.status_code,
         response.headers,
         response.aiter_raw() if _is_plain(response) else response.aiter_bytes(),
-        response.aclose,
+        close,
         pooled=_own_connection(response) is not None,
-        unwind="network_stream" in response.extensions,
+        unwind=on_socket,
     )
 
 
@@ -153,11 +170,12 @@ def _from_urllib3(response: Any) -> Response:
 
     if response.closed:  # It was preloaded.
         return Response(response.status, response.headers, iter([response.data or b""]), close)
-    if not hasattr(response, "shutdown"):
-        raise UnsupportedClientError("reading a body as it arrives needs urllib3 2.3 or later")
+    if not hasattr(response, "read1"):
+        raise UnsupportedClientError("reading a body as it arrives needs urllib3 2.2 or later")
     # `stream` and `read` wait for a full buffer when the body is not chunked.
     chunks = iter(partial(response.read1, _READ_BYTES, decode_content=True), b"")
-    wake = Waker(response.shutdown, response, "release_conn") if response.connection else None
+    sock = _socket_under(response._fp)  # Its own `shutdown` fails behind an HTTPS proxy.
+    wake = Waker(sock, response, "release_conn") if sock and response.connection else None
     return Response(response.status, response.headers, chunks, close, wake, bool(wake))
 
 
@@ -188,8 +206,8 @@ def _with_requests_errors(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _from_urllib(response: Any, close: Callable[[], object]) -> Response:
-    sock = getattr(getattr(response.fp, "raw", None), "_sock", None)
-    wake = Waker(partial(_shut_down, sock), response, "_close_conn") if sock else None
+    sock = _socket_under(response)
+    wake = Waker(sock, response, "_close_conn") if sock else None
     chunks = _read_urllib(response)
     return Response(response.status, response.headers, chunks, close, wake, decompresses=False)
 
