@@ -28,6 +28,11 @@ def test_the_default_view_spells_out_what_a_terminal_would_obey(cli):
     assert cli("inspect", COMMANDING).out.endswith(rb"\x1b[2J\x07\x7f\x9b\u202e\x09.\xff" + b"\n")
 
 
+def test_the_default_view_adds_no_colon_or_space_to_a_line(cli):
+    out = cli("inspect", b'data:1\nplain words\r\n{"a":1}\r\r').out
+    assert out.endswith(b'\n  data:1\n  plain words\n  {"a":1}\n')
+
+
 def test_json_is_a_line_for_each_frame(cli):
     none = dict.fromkeys(["event", "data", "id", "retry"]) | {"comments": [], "unknown": []}
     fields = {"event": "e", "data": "café\n2", "id": "7", "retry": 5, "unknown": [["x", "y"]]}
@@ -74,7 +79,7 @@ def test_an_incomplete_stream_fails_after_its_whole_frames(cli):
     status, out, err = cli("inspect", "--data", b"data: a\n\ndata: b\n")
     assert (status, out) == (1, b"a\n")
     assert "1 frame, 1 event, 9 bytes: incomplete" in err
-    assert "ended inside a frame: 8 bytes discarded" in err
+    assert "ended inside a frame: 8 bytes discarded; a frame ends with a blank line" in err
 
 
 @pytest.mark.parametrize("stream", [b"da", b'data: {"a', b": c", BOM, BOM + b"event: e\n"])
@@ -92,10 +97,18 @@ def test_an_oversized_stream_names_the_limit_and_its_flag(cli, flag, cause):
     assert all(word in err for word in ("size_limit", cause, "at byte 9", flag))
 
 
+def test_stats_never_call_a_stream_complete_that_a_limit_stopped(cli):
+    pytest.importorskip("msgspec")
+    status, out, _ = cli("inspect", "--stats", "--max-frame-bytes", 9, b"data: far too long\n\n")
+    assert (status, json.loads(out)["reason"]) == (1, "size_limit")
+
+
 FOREIGN = {
     "JSON": (b'{"error": {"message": "secret"}}', "JSON"),
     "JSON and a blank line": (b'{\n  "error": "secret"\n}\n\n', "JSON"),
     "a JSON array, after a BOM and space": (BOM + b'\r\n [{"a": "secret"}]', "JSON"),
+    "JSON after a keep-alive": (b': wait\n\n{"error": "secret"}\n\n', "JSON"),
+    "a binary event stream": (b"\0\0\0\xb5\0\0\0K\x9c\x1e\xf3\x07\x0b:secret", "binary"),
     "JSON past the limit": (b'{"a": "secret"}\n' * 100, "JSON"),
     "HTML": (b"<!doctype html>\n\n<p>secret</p>\n\n", "HTML"),
     "headers and an error": (b'HTTP/2 401\r\na: secret\r\n\r\n{"error": 1}', "HTTP headers"),

@@ -44,6 +44,12 @@ def test_an_output_that_was_never_open_is_quiet(spawn):
 
 
 @posix
+def test_notes_stay_out_of_the_output_when_standard_error_is_closed(spawn):
+    process = spawn("inspect", "--raw", preexec_fn=lambda: os.close(2))
+    assert (process.communicate(b"data: a\n\n")[0], process.returncode) == (b"data: a\n\n", 0)
+
+
+@posix
 def test_ctrl_c_is_quiet(spawn):
     # A background job inherits SIGINT ignored, which Python would respect.
     process = spawn(

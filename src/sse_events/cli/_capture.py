@@ -49,14 +49,19 @@ def read_frames(chunks: Iterable[bytes], assembler: Assembler) -> Iterator[list[
 
 def refuse_other_formats(head: bytes) -> None:
     """Raise unless `head`, which completed no known field, could still start a stream."""
-    encoding = json.detect_encoding(head)
-    lines = [line for frame in Assembler().feed(head + b"\n\n") for line in frame.lines]
+    frames = Assembler().feed(head + b"\n\n")
+    # A server may send comments while it waits, and then a plain error.
+    lines = [line for frame in frames for line in frame.lines if line.name is not None]
+    encoding = json.detect_encoding(head)  # It goes by NULs, which binary data has too.
     if not encoding.startswith("utf-8"):
-        cause = f"it is {encoding[:6].upper()} text: save it as UTF-8"
-    elif not lines or lines[0].name is None or any(f.startswith(lines[0].name) for f in FIELDS):
-        return  # Nothing yet, a comment, or a field that was cut short.
+        is_text = {"\0", "\ufffd"}.isdisjoint(head[:16].decode(encoding, "replace"))
+        cause = (
+            f"it is {encoding[:6].upper()} text: save it as UTF-8" if is_text else "it is binary"
+        )
+    elif not lines or any(field.startswith(lines[0].name or b"") for field in FIELDS):
+        return  # Nothing yet, or a field that was cut short.
     else:
-        start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+        start = b"".join(line.raw for line in lines).removeprefix(codecs.BOM_UTF8).lstrip()
         causes = (cause for signs, cause in _SIGNS.items() if start.startswith(signs))
         cause = next(causes, "it has no data, event, id or retry field")
     raise CommandError(f"the input is not an event stream: {cause}")

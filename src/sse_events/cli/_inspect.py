@@ -2,11 +2,11 @@
 
 import argparse
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from .._backend import Assembler, Frame
-from .._errors import SSEError
+from .._errors import SizeLimitError, SSEError
 from ._capture import FIELDS, read_frames
 from ._shell import (
     CommandError,
@@ -38,15 +38,18 @@ class _Counts:
         return ", ".join(_plural(*count) for count in counts)
 
 
+_View = Callable[[Frame, _Counts], bytes]
+
+
 def _plural(count: int, unit: str) -> str:
     return f"{count} {unit}{'' if count == 1 else 's'}"
 
 
 def _readable(frame: Frame, before: _Counts) -> bytes:
-    shown = f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}\n"
-    lines = (b"%b: %b" % (line.name or b"", line.value) for line in frame.lines)
-    shown += "".join(f"  {escape(line.decode('utf-8', 'backslashreplace'))}\n" for line in lines)
-    return shown.encode()
+    shown = [f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}"]
+    for line in frame.lines:
+        shown.append(escape(line.raw.rstrip(b"\r\n").decode("utf-8", "backslashreplace")))
+    return "\n  ".join(shown).encode() + b"\n"
 
 
 def _json(frame: Frame, before: _Counts) -> bytes:
@@ -77,6 +80,10 @@ def _raw(frame: Frame, before: _Counts) -> bytes:
     return frame.raw
 
 
+def _nothing(frame: Frame, before: _Counts) -> bytes:
+    return b""
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input(parser)
     views = parser.add_mutually_exclusive_group()
@@ -97,19 +104,21 @@ def run(args: argparse.Namespace) -> None:
     if args.stats:
         _show_stats(args)
     else:
-        _show_frames(args, read_chunks(args.file))
+        _show_frames(args, read_chunks(args.file), args.view)
 
 
 def _show_stats(args: argparse.Namespace) -> None:
     with needs_extra("llm"):
-        from ..llm import Passthrough
+        from ..llm import Passthrough, Reason
         from ..llm._relay import FAILURES
 
     relay = Passthrough(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
-    args.view = lambda frame, before: b""
     try:
-        _show_frames(args, map(relay.feed, read_chunks(args.file)))
+        _show_frames(args, map(relay.feed, read_chunks(args.file)), _nothing)
         relay.finish()
+    except SizeLimitError:  # Reading stops here, so `finish` would vouch for an end it never saw.
+        relay.fail(Reason.SIZE_LIMIT)
+        raise
     except SSEError:
         relay.finish()
         raise
@@ -123,14 +132,14 @@ def _show_stats(args: argparse.Namespace) -> None:
         raise CommandError(f"{reason}: {FAILURES[reason]}")
 
 
-def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes]) -> None:
+def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes], view: _View) -> None:
     assembler = Assembler(args.max_frame_bytes, args.max_line_bytes)
     counts = _Counts()
     try:
         for frames in read_frames(chunks, assembler):
             output = bytearray()
             for frame in frames:
-                output += args.view(frame, counts)
+                output += view(frame, counts)
                 counts.add(frame)
             write(bytes(output))
     except SSEError:

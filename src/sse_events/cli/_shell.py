@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from .._errors import SizeLimitError, SSEError
+from .._errors import IncompleteStreamError, SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
 
 READ_BYTES = 64 * 1024
@@ -32,6 +32,8 @@ def exit_status(command: Callable[[], None]) -> int:
         return PIPE_CLOSED
     except SizeLimitError as error:
         message = f"{error}; {_LIMIT_FLAGS[error.classification]} sets it"
+    except IncompleteStreamError as error:
+        message = f"{error}; a frame ends with a blank line"
     except SSEError as error:
         message = str(error)
     except OSError as error:
@@ -105,7 +107,8 @@ def write(output: bytes) -> None:
 
 def note(line: str) -> None:
     """Send a line to standard error."""
-    print(escape(line), file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # If it is closed, `print` would write into the output.
+        print(escape(line), file=sys.stderr, flush=True)
 
 
 def escape(text: str, keep: str = "") -> str:
