@@ -1,3 +1,4 @@
+import sysconfig
 from importlib import import_module
 
 import pytest
@@ -21,10 +22,16 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--pure-only"):
-        native = [item for item in items if item.get_closest_marker("native")]
-        config.hook.pytest_deselected(items=native)
-        items[:] = [item for item in items if not item.get_closest_marker("native")]
+    unwanted = {
+        "native": config.getoption("--pure-only"),
+        "free_threaded": not sysconfig.get_config_var("Py_GIL_DISABLED"),
+    }
+
+    def is_unwanted(item):
+        return any(unwanted.get(marker.name) for marker in item.iter_markers())
+
+    config.hook.pytest_deselected(items=[item for item in items if is_unwanted(item)])
+    items[:] = [item for item in items if not is_unwanted(item)]
 
 
 def pytest_sessionfinish(session):

@@ -1,27 +1,11 @@
-"""Measured with tracemalloc, which sees every buffer of both backends."""
-
-import gc
-import tracemalloc
-
 import pytest
 
 from sse_events import SizeLimitError
-from tests.assembler.drive import in_reads
+from tests import reference
+from tests.assembler.drive import in_reads, views
+from tests.assembler.traced import Traced
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
-
-
-class Traced:
-    """The bytes that a block allocated: those still `held` after it, and the `peak`."""
-
-    def __enter__(self):
-        tracemalloc.start()
-        return self
-
-    def __exit__(self, *_):
-        gc.collect()  # This also empties the interpreter's free lists.
-        self.held, self.peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +78,26 @@ def test_a_buffer_may_be_reused_as_soon_as_feed_returns(backend):
     frames += assembler.feed(buffer)
     buffer.clear()
     assert [frame.raw for frame in frames] == [b"data: a\n\n", b"data: b\n\n"]
+
+
+@pytest.mark.parametrize("wrap", [lambda buffer: buffer, memoryview], ids=["itself", "a view"])
+@pytest.mark.parametrize("read", [7, 10_000])
+@pytest.mark.parametrize(
+    "stream",
+    [
+        pytest.param(b"event: e\ndata: x\n\n", id="plain"),
+        pytest.param(b": c\nevent: e\nid: 7\nretry: 5\ndata: x\r\ndata: y\n\n" * 2, id="full"),
+        pytest.param(b"data: " + b"x" * 5000 + b"\n\n", id="large"),
+        pytest.param(b"id: 7\ndata: x\n\r", id="waiting"),
+    ],
+)
+def test_a_buffer_changed_after_feed_changes_no_view(backend, stream, read, wrap):
+    assembler, frames = backend.Assembler(), []
+    for buffer in map(bytearray, in_reads(stream, read)):
+        frames += assembler.feed(wrap(buffer))
+        buffer[:] = b"?" * len(buffer)
+    frames += assembler.finish().frames
+    assert [*map(views, frames)] == reference.read(stream).frames
 
 
 def test_a_refused_buffer_is_released_while_its_error_lives(backend):
