@@ -31,6 +31,18 @@ jobs:
         env:
           SSE_EVENTS_BACKEND: ${{ matrix.backend }}
 
+  sanitize:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install -e ".[test]"
+      - run: .ci/sanitize
+
   lint:
     runs-on: ubuntu-24.04
     steps:

@@ -1,0 +1,192 @@
+"""Valid LLM streams that use every feature, and changes to their JSON values and their order."""
+
+import copy
+import json
+
+from tests.llm.wire import (
+    DONE,
+    USAGE,
+    call,
+    chunk,
+    event,
+    frames_of,
+    function_call,
+    lifecycle,
+    message,
+    sse,
+    text_delta,
+)
+
+LOGPROB = {"token": "a", "logprob": -0.5, "bytes": [97]}
+LOGPROBS = [LOGPROB | {"top_logprobs": [LOGPROB]}]
+CITATION = {"type": "url_citation", "url": "u", "title": "t", "start_index": 0, "end_index": 1}
+DETAIL = {"type": "reasoning.text", "text": "hm", "signature": "s", "index": 0}
+SUMMARY = {"type": "summary_text", "text": "hm"}
+REASONING = {"type": "reasoning", "id": "r", "summary": [SUMMARY], "encrypted_content": "e"}
+CUSTOM = {"type": "custom_tool_call", "id": "i2", "call_id": "c2", "name": "patch", "input": "p"}
+CALL = function_call("c1", arguments='{"a":1}', id="i1", status="completed")
+TEXT = message("ab", id="m")
+CACHED = {"cached_tokens": 1}
+COUNTS = {"input_tokens": 7, "output_tokens": 5, "input_tokens_details": CACHED}
+ERROR = {"message": "no", "type": "overloaded", "code": 529}
+WHOLE = {"content": "a", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]}
+
+CHAT = [
+    [
+        chunk(role="assistant", content=""),
+        chunk(content="a", choice={"logprobs": {"content": LOGPROBS}}),
+        chunk(content="b", annotations=[{"type": "url_citation", "url_citation": CITATION}]),
+        chunk(refusal="no", audio={"id": "a"}),
+        chunk("stop"),
+        chunk(top={"choices": [], "usage": USAGE | {"prompt_tokens_details": CACHED}}),
+        DONE,
+    ],
+    [
+        chunk(reasoning_content="hm"),
+        chunk(reasoning="hm", reasoning_details=[DETAIL], reasoning_opaque="o"),
+        chunk(content=[{"type": "thinking", "thinking": [SUMMARY], "signature": "s"}]),
+        chunk(content=[{"type": "text", "text": "a"}, {"type": "refusal", "refusal": "no"}]),
+        chunk("length", top={"vendor": {"usage": USAGE}}),
+    ],
+    [
+        call(0, "c1", "f", '{"a"', extra_content={"signature": "s"}),
+        call(1, "c2", "patch", '{"input":"\\ud83d'),
+        call(0, arguments=":1}"),
+        call(1, arguments='\\ude00"}'),
+        call(2, "c3", "tool_search", '{"query":"q"}'),
+        call(3, "c4", "space__g", {"a": 1}),
+        chunk("tool_calls"),
+        DONE,
+    ],
+    [chunk(tool_calls=[{"id": "c", "custom": {"name": "patch", "input": "p"}}]), DONE],
+    [chunk(function_call={"name": "f", "arguments": "{}"}), chunk("function_call"), DONE],
+    [chunk(content="a"), {"type": "ping"}, {"error": ERROR}],
+    [json.dumps(chunk("stop", choice={"delta": None, "message": WHOLE})).encode()],
+]
+RESPONSES = [
+    [
+        lifecycle("created"),
+        event("output_item.added", output_index=0, item=message(id="m")),
+        event("content_part.added", output_index=0, content_index=0, part={"type": "output_text"}),
+        text_delta("a", item_id="m", content_index=0, logprobs=LOGPROBS),
+        text_delta("b", item_id="m", content_index=0),
+        event("output_text.annotation.added", output_index=0, annotation=CITATION),
+        event("output_text.done", output_index=0, text="ab"),
+        event("refusal.delta", output_index=0, content_index=1, delta="no"),
+        event("content_part.done", output_index=0, part=TEXT["content"][0]),
+        event("output_item.done", output_index=0, item=TEXT),
+        lifecycle("completed", status="completed", output=[TEXT], usage=COUNTS),
+    ],
+    [
+        lifecycle("in_progress"),
+        event("output_item.added", output_index=0, item=REASONING),
+        event("reasoning_summary_text.delta", output_index=0, summary_index=0, delta="hm"),
+        event("reasoning_text.delta", item_id="r", delta="raw"),
+        event("reasoning_summary_part.done", output_index=0, part=SUMMARY),
+        event("output_item.done", output_index=0, item=REASONING),
+        lifecycle("incomplete", incomplete_details={"reason": "content_filter"}),
+    ],
+    [
+        event("output_item.added", output_index=0, item=function_call("c1", id="i1")),
+        event("output_item.added", output_index=1, item=CUSTOM | {"input": ""}),
+        event("function_call_arguments.delta", output_index=0, item_id="i1", delta='{"a"'),
+        event("custom_tool_call_input.delta", output_index=1, delta="p"),
+        event("function_call_arguments.done", output_index=0, name="f", arguments='{"a":1}'),
+        event("output_item.done", output_index=0, item=CALL),
+        event("output_item.done", output_index=2, item={"type": "web_search_call"}),
+        lifecycle("completed", output=[CALL, CUSTOM]),
+    ],
+    [text_delta("a"), lifecycle("failed", error=ERROR), {"type": "error", **ERROR}],
+    [json.dumps({"id": "up-1", "status": "completed", "output": [REASONING, TEXT, CALL]}).encode()],
+]
+# Only a passthrough understands these.
+OTHERS = [
+    [
+        {"type": "message_start", "message": {"id": "a", "model": "m", "usage": COUNTS}},
+        {"type": "content_block_delta", "delta": {"text": "a"}},
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": COUNTS},
+        {"type": "message_stop"},
+    ],
+    [
+        {"candidates": [{"content": {"parts": [{"text": "a"}]}}], "responseId": "g"},
+        {"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 7}},
+        {"promptFeedback": {"blockReason": "SAFETY"}},
+    ],
+]
+
+ODD_VALUES = [
+    *(None, True, False, 0, 1, 2, -1, 2**31, 2**63, 2**64, -(10**30), 0.5, 1e308, float("nan")),
+    *("", " ", "\n\r", "\0", '"\\', "é😀", "\ud83d", "\ude00", "{", "}", "x" * 1100, DONE),
+    *("error", "failed", "cancelled", "incomplete", "response.done", "response.error"),
+    *([], {}, [None], [[]], [{}], {"": None}, json.loads("[" * 100 + "]" * 100)),
+]
+ODD_FRAMES = [b": note\n\n", b"data:\n\n", b"\r\n", b"data: \xff\n\n", b"data: {\n\n", b"data: cut"]
+EVENT_NAMES = [b"error", b"ping", b"message", b"response.completed", b"response.output_text.delta"]
+
+
+def places(value):
+    """Each container and key inside a JSON value."""
+    if isinstance(value, dict | list):
+        for key in [*value] if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])
+
+
+FIELDS = [
+    (key, holder[key])
+    for holder, key in places([CHAT, RESPONSES, OTHERS])
+    if isinstance(holder, dict)
+]
+
+
+def change_a_value(payload, random):
+    holder, key = random.choice([*places(payload)])
+    name, value = copy.deepcopy(random.choice(FIELDS))
+    match random.randrange(6):
+        case 0:
+            del holder[key]
+        case 1 if isinstance(holder, dict):
+            holder[name] = value
+        case 1:
+            holder.insert(key, copy.deepcopy(random.choice(holder)))
+        case 2 | 3:  # A value that a field of this name has elsewhere.
+            holder[key] = random.choice([v for n, v in FIELDS if n == key] or [value])
+        case _:
+            holder[key] = random.choice(ODD_VALUES)
+
+
+def change_json(text, random):
+    """The text with one value changed, or None if it has none."""
+    try:
+        payload = json.loads(text)
+        change_a_value(payload, random)
+    except (ValueError, IndexError, RecursionError):
+        return None
+    return json.dumps(payload)
+
+
+def mutate(stream, valid, random):
+    """The stream with one change, or one of the `valid` streams."""
+    if body := change_json(stream, random):
+        return body.encode()
+    frames = frames_of(stream)
+    if not frames or random.random() < 0.03:
+        return sse(*random.choice(valid if random.random() < 0.8 else CHAT + RESPONSES + OTHERS))
+    raws = [frame.raw for frame in frames]
+    here, there = random.randrange(len(raws)), random.randrange(len(raws) + 1)
+    match random.randrange(12):
+        case 0:
+            del raws[here]
+        case 1:
+            raws.insert(there, raws[here])
+        case 2:
+            raws.insert(there, raws.pop(here))
+        case 3 | 4:
+            raws.insert(there, sse(random.choice(random.choice(valid))))
+        case 5 if random.random() < 0.5:
+            raws.insert(there, random.choice(ODD_FRAMES))
+        case 5:
+            raws[here] = b"event: %b\n%b" % (random.choice(EVENT_NAMES), raws[here])
+        case _:
+            raws[here] = sse(change_json(frames[here].text or "", random) or raws[here])
+    return b"".join(raws)
