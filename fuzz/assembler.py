@@ -77,7 +77,7 @@ def test_one_input(data):
             wrap = choose.PickValueInList(BUFFERS)
             chunk = choose.ConsumeBytes(choose.ConsumeIntInRange(0, 63))
             if name == "feed a long line":
-                chunk = b"x" * choose.ConsumeIntInRange(0, 5000) + chunk
+                chunk = b"x" * choose.ConsumeIntInRange(0, 20_000) + chunk
             elif name == "feed again" and chunks:
                 chunk = chunks[-1]
             if native.disposition is None:

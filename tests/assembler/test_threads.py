@@ -9,9 +9,12 @@ import random
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
+from itertools import count
 
 import pytest
 
@@ -26,6 +29,15 @@ FULL = b"event: e\nid: 7\nretry: 5\ndata: \xc3\xa9\r\ndata: y\n\n"
 @pytest.fixture
 def native():
     return import_module("sse_events._native")
+
+
+def for_a_while():
+    """Counts from 1 for long enough that threads overlap, even on a busy machine."""
+    end = time.monotonic() + 0.5
+    for n in count(1):
+        yield n
+        if time.monotonic() > end:
+            return
 
 
 def together(*jobs):
@@ -56,11 +68,12 @@ def test_each_feed_of_a_shared_assembler_is_atomic(native):
     assembler = native.Assembler()
     assembler.feed(b"data: ")
 
-    def feed(chunk):  # Each chunk ends the frame before it and starts another.
-        return [(frame.event, frame.data) for _ in range(5000) for frame in assembler.feed(chunk)]
+    def feed(n):
+        chunk = b"%d\nevent: e%d\n\ndata: " % (n, n)  # It ends one frame and starts another.
+        for _ in for_a_while():
+            assert [(f.event, f.text) for f in assembler.feed(chunk)] == [(f"e{n}", str(n))]
 
-    jobs = [lambda n=n: feed(b"%d\nevent: e%d\n\ndata: " % (n, n)) for n in range(THREADS)]
-    assert together(*jobs) == [[(f"e{n}", b"%d" % n)] * 5000 for n in range(THREADS)]
+    together(*(partial(feed, n) for n in range(THREADS)))
 
 
 @pytest.mark.native
@@ -78,13 +91,14 @@ def test_any_calls_on_a_shared_assembler_give_sound_frames(native):
     ]
 
     def call_at_random(seed):
-        frames = []
-        for call in random.Random(seed).choices(calls, k=10_000):
-            with suppress(SSEError):
-                frames += call() or ()
-        return {*map(views, frames)}
+        frames, choices = [], random.Random(seed).choices
+        for _ in for_a_while():
+            for call in choices(calls, k=1000):
+                with suppress(SSEError):
+                    frames += call() or ()
+        return {*map(views, frames[:: len(frames) // 5000 + 1])}
 
-    frames = set().union(*together(*(lambda n=n: call_at_random(n) for n in range(THREADS))))
+    frames = set().union(*together(*(partial(call_at_random, n) for n in range(THREADS))))
     assert len(frames) > 10
     for frame in frames:
         assert reference.read(frame.raw).frames == [frame]
@@ -100,7 +114,9 @@ def test_threads_that_share_a_frame_see_the_same_views(backend):
 @pytest.mark.native
 def test_a_buffer_that_changes_under_a_scan_gives_only_bytes_that_it_held(native):
     size = 2**15
-    patterns = FULL, b"data: xx\n\n", b"data\n" * 9 + b"\n", b"id: " + b"x" * 3000 + b"\r\r", b"\r"
+    # A scan may measure little data in a frame that has much by the time it is copied.
+    little, much = b"data\ndata\n" + b": x\n" * 2000, (b"data: " + b"x" * 500 + b"\n") * 16
+    patterns = little + b"\n", much + b"\n", FULL, b"id: " + b"x" * 3000 + b"\r\r"
     contents = [(pattern * size)[:size] for pattern in patterns]
     alphabet = bytes({*b"".join(patterns)})
     buffer = bytearray(contents[0])
@@ -115,13 +131,13 @@ def test_a_buffer_that_changes_under_a_scan_gives_only_bytes_that_it_held(native
     def scan():
         assembler, delivered = native.Assembler(), 0
         try:
-            for n in range(1, 201):
+            for n in for_a_while():
                 frames = assembler.feed(buffer)
                 delivered += sum(len(frame.raw) for frame in frames)
                 assert delivered + assembler.buffered_bytes == n * size
-                for frame in frames[:: len(frames) // 50 + 1]:
-                    raw, data, text, *_ = views(frame)
-                    assert (raw + (data or b"")).translate(None, alphabet) == b""
+                for frame in frames[:10]:
+                    data, text = frame.data, frame.text
+                    assert (frame.raw + (data or b"")).translate(None, alphabet) == b""
                     assert data is text is None or text == data.decode("utf-8", "replace")
         finally:
             done.set()
@@ -135,13 +151,13 @@ def test_a_buffer_cannot_be_resized_under_a_scan(native):
     buffer = bytearray(stream)
 
     def resize():
-        for _ in range(5000):
+        for _ in for_a_while():
             with suppress(BufferError):
                 buffer.clear()
                 buffer.extend(stream)
 
     def scan():
-        return {frame.raw for _ in range(1000) for frame in native.Assembler().feed(buffer)}
+        return {frame.raw for _ in for_a_while() for frame in native.Assembler().feed(buffer)}
 
     assert together(resize, scan)[1] <= {FULL}
 
