@@ -24,7 +24,12 @@ BUFFERS = [
     # With no spare byte at its end, so that ASan sees a read that is one too far.
     *[lambda chunk: array("B", chunk)[:]] * 2,
 ]
-CALLS = [*["feed"] * 10, "feed a long line", "feed again", "finish", "cancel", "reset", "misfeed"]
+CALLS = [
+    *["feed bytes", "feed a field"] * 8,
+    *("feed a long line", "feed again", "finish", "cancel", "reset", "reset", "misfeed"),
+]
+NAMES = [b"data: ", b"data: ", b"data:", b"event: ", b"event: ", b"id: ", b"retry: ", b":"]
+LINE_ENDS = [b"\n\n", b"\n\n", b"\n", b"\r\n\r\n", b"\r\n", b"\r\r", b"\r", b""]
 MAX_CALLS = 40
 
 
@@ -57,6 +62,16 @@ def check_stream(chunks, limits, delivered):
     assert drive(_native.Assembler(*limits), chunks) == expected, (chunks, limits)
 
 
+def make_chunk(name, choose):
+    if name == "feed a field":  # Bytes alone seldom reach the views with a value of every shape.
+        value = b"7" * choose.ConsumeIntInRange(0, 70)
+        at = choose.ConsumeIntInRange(0, len(value))
+        value = value[:at] + choose.ConsumeBytes(choose.ConsumeIntInRange(0, 4)) + value[at:]
+        return choose.PickValueInList(NAMES) + value + choose.PickValueInList(LINE_ENDS)
+    padding = b"x" * choose.ConsumeIntInRange(0, 20_000) if name == "feed a long line" else b""
+    return padding + choose.ConsumeBytes(choose.ConsumeIntInRange(0, 63))
+
+
 def test_one_input(data):
     choose = atheris.FuzzedDataProvider(data)
     limits = [
@@ -75,11 +90,7 @@ def test_one_input(data):
             call = methodcaller("feed", choose.PickValueInList(["\n", memoryview(b"\n\n\n")[::2]]))
         elif name.startswith("feed"):
             wrap = choose.PickValueInList(BUFFERS)
-            chunk = choose.ConsumeBytes(choose.ConsumeIntInRange(0, 63))
-            if name == "feed a long line":
-                chunk = b"x" * choose.ConsumeIntInRange(0, 20_000) + chunk
-            elif name == "feed again" and chunks:
-                chunk = chunks[-1]
+            chunk = chunks[-1] if name == "feed again" and chunks else make_chunk(name, choose)
             if native.disposition is None:
                 chunks.append(chunk)
             call = methodcaller("feed", wrap(chunk))
