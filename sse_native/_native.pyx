@@ -6,6 +6,7 @@ Invariants:
 - `_scan` is a state machine over single bytes, so chunking cannot change what it finds.
 - The tail holds the first `_held` bytes of the unfinished frame; the rest is in the chunk.
 - No search looks at a byte twice, or past the point where the frame would be too large.
+- The shortcut for the middle of a line only skips steps of a scan.
 - Every span lies inside its frame, whatever the bytes are: they may change under a scan.
 - Methods run in a critical section, and no Python code runs while the state is half updated.
 """
@@ -18,11 +19,15 @@ from cpython.bytes cimport (
     PyBytes_FromStringAndSize,
     PyBytes_GET_SIZE,
 )
+from cpython.object cimport PyObject_GenericGetAttr
 from cpython.ref cimport Py_CLEAR, PyObject
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
+from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
-from capi cimport new_bytes, resize_bytes
+from capi cimport new_bytes, new_str, resize_bytes, set_size, str_data
+
+from sys import intern
 
 from sse_events._model import (
     DEFAULT_MAX_FRAME_BYTES,
@@ -40,6 +45,8 @@ cdef enum:
     BOM_SIZE = 3
     MAX_RETRY = 0x7FFFFFFF
     SMALL_TAIL = 2048  # A tail of this capacity is kept between frames; a larger one becomes raw.
+    SMALL_TEXT = 16384  # Text of this size is still in the cache when it is read a second time.
+    SMALL_NAME = 64  # An event name of this size is kept for the next frame.
 
 cdef const char *BOM = b"\xef\xbb\xbf"
 
@@ -48,6 +55,9 @@ cdef object COMPLETE = Disposition.COMPLETE
 cdef object INCOMPLETE = Disposition.INCOMPLETE
 cdef object CANCELLED = Disposition.CANCELLED
 cdef object SIZE_LIMIT = Disposition.SIZE_LIMIT
+
+# Interned, as the attribute names in compiled Python code are.
+cdef object TEXT = intern("text"), EVENT = intern("event"), DATA = intern("data")
 
 # Where the last byte left the scan.
 cdef enum State:
@@ -151,10 +161,29 @@ cdef inline void read_field(
         fields.has_retry = True
 
 
+cdef inline bint is_ascii(const char *buf, Py_ssize_t size) noexcept:
+    cdef uint64_t word, bits = 0  # Words are copied, since `buf` has any alignment.
+    cdef Py_ssize_t i
+    if size < 8:
+        for i in range(size):
+            bits |= <unsigned char>buf[i]
+    else:
+        memcpy(&bits, buf + size - 8, 8)
+        for i in range(size >> 3):
+            memcpy(&word, buf + 8 * i, 8)
+            bits |= word
+    return not bits & 0x8080808080808080ULL
+
+
 cdef inline decode(bytes raw, Span span):
     if not span.start:
         return None
-    return PyUnicode_DecodeUTF8(PyBytes_AS_STRING(raw) + span.start, span.size, "replace")
+    cdef const char *value = PyBytes_AS_STRING(raw) + span.start
+    if span.size <= SMALL_TEXT and is_ascii(value, span.size):
+        text = new_str(span.size, 127)  # Faster than the decoder's own path for ASCII.
+        memcpy(str_data(text), value, span.size)
+        return text
+    return PyUnicode_DecodeUTF8(value, span.size, "replace")
 
 
 @cython.final
@@ -165,28 +194,32 @@ cdef class Frame:
 
     cdef readonly bytes raw
     cdef Fields _fields
+    cdef object _name  # The event name if the assembler had it ready, else None.
 
     def __init__(self):
         raise TypeError("frames come from Assembler.feed()")
 
+    def __getattribute__(self, name):
+        # The views that are read from every frame skip the search for their property.
+        if name is TEXT:
+            return self._text()
+        if name is EVENT:
+            return self._event()
+        if name is DATA:
+            return self._data()
+        return PyObject_GenericGetAttr(self, name)
+
     @property
     def data(self):
-        cdef Span span = self._fields.data
-        if self._fields.more_data:
-            return self._join_data()
-        if not span.start:
-            return None
-        return PyBytes_FromStringAndSize(PyBytes_AS_STRING(self.raw) + span.start, span.size)
+        return self._data()
 
     @property
     def text(self):
-        if self._fields.more_data:
-            return self._join_data().decode("utf-8", "replace")
-        return decode(self.raw, self._fields.data)
+        return self._text()
 
     @property
     def event(self):
-        return decode(self.raw, self._fields.event)
+        return self._event()
 
     @property
     def id(self):
@@ -205,6 +238,22 @@ cdef class Frame:
             lines.append(Line(raw, name or None, value.removeprefix(b" ")))
             skip = 0
         return tuple(lines)
+
+    cdef inline _data(self):
+        cdef Span span = self._fields.data
+        if self._fields.more_data:
+            return self._join_data()
+        if not span.start:
+            return None
+        return PyBytes_FromStringAndSize(PyBytes_AS_STRING(self.raw) + span.start, span.size)
+
+    cdef inline _text(self):
+        if self._fields.more_data:
+            return self._join_data().decode("utf-8", "replace")
+        return decode(self.raw, self._fields.data)
+
+    cdef inline _event(self):
+        return decode(self.raw, self._fields.event) if self._name is None else self._name
 
     cdef bytes _join_data(self):
         cdef const char *raw = PyBytes_AS_STRING(self.raw)
@@ -258,6 +307,7 @@ cdef class Assembler:
     cdef long long _offset  # Where the current frame starts in the stream.
     cdef Py_ssize_t _line_start  # Where the current line starts in the frame.
     cdef Fields _fields  # What the finished lines of the current frame said.
+    cdef object _name  # The last small event name if it was ASCII, else None.
     cdef object _disposition
     cdef Py_ssize_t _discarded
     cdef tuple _overflow
@@ -330,6 +380,7 @@ cdef class Assembler:
         self._offset = 0
         self._line_start = 0
         memset(&self._fields, 0, sizeof(Fields))
+        self._name = None
         self._overflow = None
 
     cdef inline list _feed(self, const char *chunk, Py_ssize_t size, whole):
@@ -338,7 +389,17 @@ cdef class Assembler:
         with cython.critical_section(self):
             if self._disposition is not None:
                 raise closed_error(self._overflow)
-            self._scan(frames, chunk, size, whole)
+            if (
+                self._state == IN_LINE
+                and self._held + size <= min(self._max_frame, self._max_line)
+                and not memchr(chunk, LF, size)
+                and not memchr(chunk, CR, size)
+            ):
+                self._disposition = CANCELLED  # As in `_scan`.
+                self._hold(chunk, -self._held, size)  # The middle of a line.
+                self._disposition = None
+            else:
+                self._scan(frames, chunk, size, whole)
         return frames
 
     cdef inline int _scan(self, list frames, const char *chunk, Py_ssize_t size, whole) except -1:
@@ -400,13 +461,15 @@ cdef class Assembler:
         read_field(&self._fields, frame, self._line_start, end - start)
         return 0
 
-    cdef inline char *_hold(self, const char *chunk, Py_ssize_t start, Py_ssize_t end) except NULL:
+    cdef inline const char *_hold(
+        self, const char *chunk, Py_ssize_t start, Py_ssize_t end
+    ) except NULL:
         """Extend the tail to the chunk's offset `end`, and return it."""
         cdef Py_ssize_t size = end - start
         if not self._tail:
             self._tail = new_bytes(NULL, max(size, <Py_ssize_t>SMALL_TAIL))
         elif size > PyBytes_GET_SIZE(<object>self._tail):
-            resize_bytes(&self._tail, min(2 * size, self._max_frame))
+            resize_bytes(&self._tail, min(size + (size >> 3), self._max_frame))
         cdef char *tail = PyBytes_AS_STRING(<object>self._tail)
         memcpy(tail + self._held, chunk + (start + self._held), size - self._held)
         self._held = size
@@ -420,16 +483,32 @@ cdef class Assembler:
         if start == 0 and whole is not None and end == PyBytes_GET_SIZE(whole):
             frame.raw = <bytes>whole
         elif start < 0 and PyBytes_GET_SIZE(<object>self._tail) > SMALL_TAIL:
-            resize_bytes(&self._tail, size)
+            # It keeps its spare room, an eighth at most. Shrunk, it would teach glibc to map fresh
+            # pages for each large frame, and faulting those in costs more than all the rest.
+            set_size(self._tail, size)
+            PyBytes_AS_STRING(<object>self._tail)[size] = 0
             frame.raw = <bytes>self._tail
             Py_CLEAR(self._tail)
         else:
             frame.raw = PyBytes_FromStringAndSize(raw, size)
+        if 0 < self._fields.event.size <= SMALL_NAME:
+            frame._name = self._share_name(frame.raw, self._fields.event)
         frame._fields = self._fields
         memset(&self._fields, 0, sizeof(Fields))
         self._held = 0
         self._offset += size
         return frame
+
+    cdef inline _share_name(self, bytes raw, Span span):
+        """The name as a str that a run of frames shares, or None if it is not ASCII."""
+        cdef const char *name = PyBytes_AS_STRING(raw) + span.start
+        if (
+            self._name is None
+            or PyUnicode_GET_LENGTH(self._name) != span.size
+            or memcmp(str_data(self._name), name, span.size)
+        ):
+            self._name = decode(raw, span) if is_ascii(name, span.size) else None
+        return self._name
 
     cdef int _refuse(
         self, list frames, str classification, Py_ssize_t limit, Py_ssize_t start

@@ -4,11 +4,11 @@ Invariants:
 - `_scan` is a state machine over single bytes, so chunking cannot change what it finds.
 - `_tail` holds exactly the bytes of the unfinished frame that came in earlier chunks.
 - A search resumes where the last one stopped, and nothing is copied before the limits allow it.
-- The two shortcuts, for a plain frame and for the middle of a line, only skip steps of the scan.
+- The shortcuts for the middle of a line and for whole frames only skip steps of a scan.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, final
 
@@ -26,6 +26,7 @@ from ._model import (
 LF, CR = 10, 13
 BOM = b"\xef\xbb\xbf"
 MAX_RETRY = 2**31 - 1
+SMALL_TAIL = 2048  # A tail of this size may be read again from its start; a larger one never is.
 CANCELLED = Disposition.CANCELLED
 
 # Where the last byte left the scan.
@@ -35,11 +36,15 @@ AFTER_CR = 2  # A CR ended a line: an LF is its other half, and a CR ends the fr
 BLANK_CR = 3  # A CR was the blank line: the next byte decides whether an LF belongs to it.
 STREAM_START = 4  # Every byte so far could be part of a BOM.
 
-# Nearly every frame is an optional name and one line of data, which one match cuts and reads.
-# `.` is several times faster than a character class, but is right only where there is no CR.
-_match_plain_lf = re.compile(rb"(?:event: (.*)\n)?data: (.*)\n\n").match
-_match_plain_crlf = re.compile(rb"(?:event: ([^\r\n]*)\r\n)?data: ([^\r\n]*)\r\n\r\n").match
-_LINE = re.compile(rb"([^\r\n]+)(?:\r\n?|\n)")
+# One match cuts a short frame whose lines all end alike, unless it may start with a BOM. Nearly
+# every frame is an optional name and one line of data, which the match reads too. `.` is several
+# times faster than a character class, but takes a CR as well, so the caller looks for one.
+# `(x|)` is `(x)?` without the allocation that `re` makes for a repeat.
+_match_lf = re.compile(rb"(?:event: (.*+)\n|)data: (.*+)\n\n|(?!\xef)(?:.++\n){0,64}\n").match
+_match_crlf = re.compile(
+    rb"(?:event: ([^\r\n]*+)\r\n|)data: (.*)\r\n\r\n|(?!\xef)(?:[^\r\n]++\r\n){0,64}\r\n"
+).match
+_match_name = re.compile(rb"(data|event|id|retry)(?:: ?|(?=\n))").match
 _BYTE = {LF: re.compile(rb"\n"), CR: re.compile(rb"\r")}
 
 Fields = tuple[bytes | None, bytes | None, bytes | None, int | None]  # event, data, id, retry
@@ -100,38 +105,35 @@ class Frame:
     @property
     def lines(self) -> tuple[Line, ...]:
         lines = []
-        start = 0  # A skipped BOM stays in the first line's raw bytes.
-        for end, name, value in self._walk():
-            lines.append(Line(self._raw[start:end], name or None, value))
-            start = end
+        skip = len(BOM) if self._bom else 0  # It stays in the first line's raw bytes.
+        for raw in self._raw.splitlines(True)[:-1]:
+            name, _, value = raw[skip:].rstrip(b"\r\n").partition(b":")
+            lines.append(Line(raw, name or None, value.removeprefix(b" ")))
+            skip = 0
         return tuple(lines)
 
-    def _walk(self) -> Iterator[tuple[int, bytes, bytes]]:
-        """Each line's end offset, name and value."""
-        for line in _LINE.finditer(self._raw, len(BOM) if self._bom else 0):
-            name, _, value = line[1].partition(b":")
-            yield line.end(), name, value.removeprefix(b" ")
-
     def _read_fields(self) -> Fields:
-        raw = self._raw
-        fields: Fields
-        if plain := (_match_plain_crlf if CR in raw else _match_plain_lf)(raw):
-            fields = plain[1], plain[2], None, None
-        else:
-            event = id = retry = None
-            data = bytearray()
-            for _, name, value in self._walk():
-                if name == b"data":
-                    data += value
-                    data.append(LF)
+        raw = self._raw.replace(b"\r", b"\n")  # The empty lines that this makes mean nothing.
+        event = data = id = retry = None
+        more_data = bytearray()
+        start = len(BOM) if self._bom else 0
+        while (end := raw.find(LF, start)) >= 0:
+            if end > start and (field := _match_name(raw, start)):
+                name, value = field[1], raw[field.end() : end]
+                if name == b"data" and data is None:
+                    data = value
+                elif name == b"data":
+                    more_data += b"\n" + value
                 elif name == b"event":
                     event = value
                 elif name == b"id" and 0 not in value:
                     id = value
                 elif name == b"retry" and (parsed := _parse_retry(value)) is not None:
                     retry = parsed
-            fields = event, bytes(data[:-1]) if data else None, id, retry
-        self._fields = fields
+            start = end + 1
+        if data is not None and more_data:
+            data += more_data
+        fields = self._fields = event, data, id, retry
         return fields
 
     @property
@@ -174,6 +176,9 @@ class Assembler:
         "_state",
         "_tail",
     )
+    _disposition: Disposition | None
+    _offset: int
+    _state: int
 
     def __init__(
         self,
@@ -201,20 +206,58 @@ class Assembler:
             raise closed_error(self._overflow)
         if type(chunk) is not bytes:
             with byte_view(chunk) as view:
-                return self._scan(view, partial(_find_in_view, view), None)
-        if CR in chunk:
-            match_plain = _match_plain_crlf
-        elif LF in chunk or self._state != IN_LINE or len(self._tail) + len(chunk) > self._safe:
-            match_plain = _match_plain_lf
-        else:  # The middle of a line.
-            self._tail += chunk
-            return []
-        return self._scan(chunk, chunk.find, match_plain)
+                return self._scan([], view, partial(_find_in_view, view))
+        tail = self._tail
+        size = len(tail) + len(chunk)
+        if size > self._safe:
+            return self._scan([], chunk, chunk.find)
+        try:  # From here on, no limit is near. Calls cost too much to split this up.
+            if not tail:
+                buffer = chunk
+            elif LF not in chunk and CR not in chunk and self._state == IN_LINE:
+                tail += chunk  # The middle of a line.
+                return []
+            elif len(tail) <= SMALL_TAIL:
+                buffer = b"".join((tail, chunk))
+            else:
+                return self._scan([], chunk, chunk.find)
+
+            frames: list[Frame] = []
+            match = _match_crlf if CR in buffer else _match_lf
+            pos = 0
+            while found := match(buffer, pos):
+                data = found[2]
+                if data and CR in data:
+                    break
+                frame = _new_frame()
+                frame._raw = found[0]
+                frame._bom = False
+                frame._fields = (found[1], data, None, None) if data else None
+                frames.append(frame)
+                if (pos := found.end()) == size:
+                    break
+            if not pos:
+                return self._scan(frames, chunk, chunk.find)
+            self._offset += pos
+            self._state = LINE_START
+            if tail:
+                tail.clear()
+            if pos < size:
+                rest = buffer[pos:]
+                if LF in rest or CR in rest:
+                    return self._scan(frames, rest, rest.find)
+                tail += rest
+                self._state, self._line_start = IN_LINE, 0
+            return frames
+        except BaseException:
+            self._disposition = self._disposition or CANCELLED  # Bytes were lost: see `_scan`.
+            raise
 
     def finish(self) -> Ending:
         """End the stream. A partial frame is dropped and counted."""
         if self._disposition is not None:
             raise closed_error(self._overflow)
+        self._disposition = CANCELLED  # As in `_scan`.
         frames: list[Any] = [self._take_frame(b"")] if self._state == BLANK_CR else []
         disposition = Disposition.INCOMPLETE if self._tail else Disposition.COMPLETE
         self._close(disposition, len(self._tail))
@@ -233,17 +276,13 @@ class Assembler:
         self._offset = 0  # Where the current frame starts in the stream.
         self._line_start = 0  # Where the current line starts in the frame.
         self._bom = False  # Whether the current frame starts with the stream's BOM.
-        self._disposition: Disposition | None = None
+        self._disposition = None
         self._discarded = 0
         self._overflow: tuple[Classification, int, int] | None = None
 
     def _scan(
-        self,
-        chunk: bytes | memoryview,
-        find: Callable[[int, int, int], int],
-        match_plain: Callable[..., re.Match[bytes] | None] | None,
+        self, frames: list[Frame], chunk: bytes | memoryview, find: Callable[[int, int, int], int]
     ) -> list[Frame]:
-        frames: list[Frame] = []
         state = self._state
         size = len(chunk)
         start = -len(self._tail)  # Where the current frame starts in the chunk.
@@ -253,21 +292,6 @@ class Assembler:
         # stream must not go on as if they were not.
         self._disposition = CANCELLED
         while pos < size:
-            if pos == start and state == LINE_START and match_plain:
-                while plain := match_plain(chunk, pos, pos + self._safe):
-                    frame = _new_frame()
-                    frame._raw = plain[0]
-                    frame._bom = False
-                    frame._fields = plain[1], plain[2], None, None
-                    frames.append(frame)
-                    pos = plain.end()
-                    if pos == size:
-                        break
-                self._offset += pos - start
-                start = pos
-                if pos == size:
-                    break
-
             byte = chunk[pos]
             if state == BLANK_CR and byte != LF:
                 pass  # The frame ended with the CR.

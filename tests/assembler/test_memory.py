@@ -55,12 +55,12 @@ def test_a_frame_does_not_keep_the_chunk_it_came_from(backend):
     assert memory.held < 64 * KIB
 
 
-def test_a_large_frame_keeps_none_of_the_room_it_grew_into(backend):
+def test_a_large_frame_keeps_at_most_an_eighth_of_the_room_it_grew_into(backend):
     chunks = in_reads(b":" * MIB + b"\n\n", 16 * KIB)
     assembler = backend.Assembler()
     with Traced() as memory:
         [frame] = [frame for chunk in chunks for frame in assembler.feed(chunk)]
-    assert memory.held < len(frame.raw) + 64 * KIB
+    assert memory.held < len(frame.raw) * 9 // 8 + 16 * KIB
     assert memory.peak < 3 * MIB
 
 

@@ -1,0 +1,35 @@
+"""Inputs on both sides of each size at which a backend changes its method."""
+
+import pytest
+
+from tests.assembler.drive import drive, in_reads
+from tests.reference import read
+
+
+@pytest.mark.parametrize("size", [*range(1, 41), 16383, 16384, 16385])
+def test_one_byte_that_is_not_ascii_is_noticed_anywhere(backend, size):
+    for at in {*range(min(size, 40)), *range(max(size - 40, 0), size)}:
+        data = b"x" * at + b"\xff" + b"x" * (size - at - 1)
+        [frame] = backend.Assembler().feed(b"event: %b\ndata: %b\n\n" % (data, data))
+        assert frame.event == frame.text == data.decode(errors="replace")
+
+
+def test_a_frame_never_takes_the_name_of_the_one_before(backend):
+    names = ["a", "a", "b", "ab", "a", "é", "é", "Ã©", "", "a", None, "a", "n" * 64, "n" * 65, "a"]
+    lines = ["" if name is None else f"event: {name}\n" for name in names]
+    frames = backend.Assembler().feed("".join(f"{line}data: x\n\n" for line in lines).encode())
+    assert [frame.event for frame in frames] == names
+
+
+def test_a_view_is_found_by_a_name_that_was_built(backend):
+    [frame] = backend.Assembler().feed(b"event: e\ndata: x\n\n")
+    views = [getattr(frame, name.lower()) for name in ("TEXT", "EVENT", "DATA")]
+    assert views == ["x", "e", b"x"]
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("reads", [1000, 2047, 2048, 2049, 10_000])
+@pytest.mark.parametrize(("lines", "size"), [(63, 1), (64, 1), (65, 1), (1, 2040), (2, 3000)])
+def test_long_frames_read_like_short_ones(backend, end, reads, lines, size):
+    stream = ((b"data: " + b"x" * size + end) * lines + end + b"data: y" + end + end) * 3
+    assert drive(backend.Assembler(), in_reads(stream, reads)) == read(stream)
