@@ -85,8 +85,6 @@ def test_one_input(data):
             break
         name = choose.PickValueInList(CALLS)
         if name == "misfeed":
-            if native.disposition is not None:
-                continue  # Two mistakes at once, and either error is right.
             call = methodcaller("feed", choose.PickValueInList(["\n", memoryview(b"\n\n\n")[::2]]))
         elif name.startswith("feed"):
             wrap = choose.PickValueInList(BUFFERS)

@@ -13,19 +13,24 @@ Invariants:
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.bytes cimport (
-    PyBytes_AS_STRING,
-    PyBytes_CheckExact,
-    PyBytes_FromStringAndSize,
-    PyBytes_GET_SIZE,
-)
+from cpython.bytes cimport PyBytes_CheckExact, PyBytes_FromStringAndSize
 from cpython.object cimport PyObject_GenericGetAttr
 from cpython.ref cimport Py_CLEAR, PyObject
-from cpython.unicode cimport PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
+from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
-from capi cimport new_bytes, new_str, resize_bytes, set_size, str_data
+from capi cimport (
+    adopt,
+    bytes_data,
+    bytes_size,
+    new_bytes,
+    new_str,
+    resize_bytes,
+    set_size,
+    str_data,
+    str_size,
+)
 
 from sys import intern
 
@@ -175,15 +180,16 @@ cdef inline bint is_ascii(const char *buf, Py_ssize_t size) noexcept:
     return not bits & 0x8080808080808080ULL
 
 
-cdef inline decode(bytes raw, Span span):
+cdef inline decode(const char *frame, Span span):
+    cdef const char *value = frame + span.start
+    cdef PyObject *text
     if not span.start:
         return None
-    cdef const char *value = PyBytes_AS_STRING(raw) + span.start
-    if span.size <= SMALL_TEXT and is_ascii(value, span.size):
-        text = new_str(span.size, 127)  # Faster than the decoder's own path for ASCII.
-        memcpy(str_data(text), value, span.size)
-        return text
-    return PyUnicode_DecodeUTF8(value, span.size, "replace")
+    if span.size > SMALL_TEXT or not is_ascii(value, span.size):
+        return PyUnicode_DecodeUTF8(value, span.size, "replace")
+    text = new_str(span.size, 127)  # Faster than the decoder's own path for ASCII.
+    memcpy(str_data(text), value, span.size)
+    return adopt(text)
 
 
 @cython.final
@@ -223,7 +229,7 @@ cdef class Frame:
 
     @property
     def id(self):
-        return decode(self.raw, self._fields.id)
+        return decode(self._start(), self._fields.id)
 
     @property
     def retry(self):
@@ -239,31 +245,34 @@ cdef class Frame:
             skip = 0
         return tuple(lines)
 
+    cdef inline const char *_start(self) noexcept:
+        return bytes_data(<void *>self.raw)
+
     cdef inline _data(self):
         cdef Span span = self._fields.data
         if self._fields.more_data:
             return self._join_data()
         if not span.start:
             return None
-        return PyBytes_FromStringAndSize(PyBytes_AS_STRING(self.raw) + span.start, span.size)
+        return PyBytes_FromStringAndSize(self._start() + span.start, span.size)
 
     cdef inline _text(self):
         if self._fields.more_data:
             return self._join_data().decode("utf-8", "replace")
-        return decode(self.raw, self._fields.data)
+        return decode(self._start(), self._fields.data)
 
     cdef inline _event(self):
-        return decode(self.raw, self._fields.event) if self._name is None else self._name
+        return decode(self._start(), self._fields.event) if self._name is None else self._name
 
     cdef bytes _join_data(self):
-        cdef const char *raw = PyBytes_AS_STRING(self.raw)
-        cdef Py_ssize_t size = PyBytes_GET_SIZE(self.raw)
+        cdef const char *raw = self._start()
+        cdef Py_ssize_t size = len(self.raw)
         cdef Py_ssize_t pos = BOM_SIZE if self._fields.bom else 0
         cdef Py_ssize_t end, filled = 0
         cdef Cursor cursor = Cursor(0, 0)
         cdef Span value
         cdef bytes joined = PyBytes_FromStringAndSize(NULL, self._fields.data.size)
-        cdef char *out = PyBytes_AS_STRING(joined)
+        cdef char *out = bytes_data(<void *>joined)
         memset(out, LF, self._fields.data.size)
         while pos < size:
             end = find_line_end(&cursor, raw, pos, size)
@@ -308,7 +317,8 @@ cdef class Assembler:
     cdef Py_ssize_t _line_start  # Where the current line starts in the frame.
     cdef Fields _fields  # What the finished lines of the current frame said.
     cdef object _name  # The last small event name if it was ASCII, else None.
-    cdef object _disposition
+    cdef bint _open
+    cdef object _disposition  # While it is open, what a failed allocation would make of it.
     cdef Py_ssize_t _discarded
     cdef tuple _overflow
 
@@ -333,39 +343,30 @@ cdef class Assembler:
     def disposition(self):
         """How the stream ended, or None while it is open."""
         with cython.critical_section(self):
-            return self._disposition
+            return None if self._open else self._disposition
 
     def feed(self, chunk, /):
         """Return the frames that `chunk` completes."""
-        cdef Py_buffer buffer
         if PyBytes_CheckExact(chunk):
-            return self._feed(PyBytes_AS_STRING(chunk), PyBytes_GET_SIZE(chunk), chunk)
-        with byte_view(chunk) as view:
-            PyObject_GetBuffer(view, &buffer, PyBUF_SIMPLE)
-            try:
-                return self._feed(<const char *>buffer.buf, buffer.len, None)
-            finally:
-                PyBuffer_Release(&buffer)
+            return self._feed(bytes_data(<void *>chunk), len(<bytes>chunk), <void *>chunk)
+        return self._feed_buffer(chunk)
 
     def finish(self):
         """End the stream. A partial frame is dropped and counted."""
         cdef list frames = []
         with cython.critical_section(self):
-            if self._disposition is not None:
+            if not self._open:
                 raise closed_error(self._overflow)
             if self._state == BLANK_CR:
-                try:
-                    frames.append(self._take_frame(b"", -self._held, 0, None))
-                except MemoryError:
-                    self._close(CANCELLED, self._held)
-                    raise
+                self._open = False  # As in `_scan`.
+                self._take_frame(frames, b"", -self._held, 0, NULL)
             self._close(INCOMPLETE if self._held else COMPLETE, self._held)
             return Ending(frames, self._disposition, self._discarded)
 
     def cancel(self):
         """Abandon the stream. This never raises; once closed, it repeats how the stream ended."""
         with cython.critical_section(self):
-            if self._disposition is None:
+            if self._open:
                 self._close(CANCELLED, self._held)
             return Ending([], self._disposition, self._discarded)
 
@@ -375,7 +376,8 @@ cdef class Assembler:
             self._reset()
 
     cdef void _reset(self) noexcept:
-        self._close(None, 0)
+        self._close(CANCELLED, 0)
+        self._open = True
         self._state = STREAM_START
         self._offset = 0
         self._line_start = 0
@@ -383,11 +385,23 @@ cdef class Assembler:
         self._name = None
         self._overflow = None
 
-    cdef inline list _feed(self, const char *chunk, Py_ssize_t size, whole):
+    cdef list _feed_buffer(self, chunk):
+        cdef Py_buffer buffer
+        with cython.critical_section(self):
+            if not self._open:
+                raise closed_error(self._overflow)
+        with byte_view(chunk) as view:
+            PyObject_GetBuffer(view, &buffer, PyBUF_SIMPLE)
+            try:
+                return self._feed(<const char *>buffer.buf, buffer.len, NULL)
+            finally:
+                PyBuffer_Release(&buffer)
+
+    cdef inline list _feed(self, const char *chunk, Py_ssize_t size, void *whole):
         """`whole` is the chunk's own object, if a frame may keep that as its raw bytes."""
         cdef list frames = []
         with cython.critical_section(self):
-            if self._disposition is not None:
+            if not self._open:
                 raise closed_error(self._overflow)
             if (
                 self._state == IN_LINE
@@ -395,14 +409,16 @@ cdef class Assembler:
                 and not memchr(chunk, LF, size)
                 and not memchr(chunk, CR, size)
             ):
-                self._disposition = CANCELLED  # As in `_scan`.
+                self._open = False  # As in `_scan`.
                 self._hold(chunk, -self._held, size)  # The middle of a line.
-                self._disposition = None
+                self._open = True
             else:
                 self._scan(frames, chunk, size, whole)
         return frames
 
-    cdef inline int _scan(self, list frames, const char *chunk, Py_ssize_t size, whole) except -1:
+    cdef inline int _scan(
+        self, list frames, const char *chunk, Py_ssize_t size, void *whole
+    ) except -1:
         cdef State state = self._state
         cdef Py_ssize_t start = -self._held  # Where the current frame starts in the chunk.
         cdef Py_ssize_t pos = 0, stop
@@ -410,7 +426,7 @@ cdef class Assembler:
         cdef char byte
         # Closed until the scan is through: if an allocation fails, bytes are lost, and the
         # stream must not go on as if they were not.
-        self._disposition = CANCELLED
+        self._open = False
         while pos < size:
             byte = chunk[pos]
             if state == BLANK_CR and byte != LF:
@@ -447,13 +463,13 @@ cdef class Assembler:
                 if state == LINE_START and byte == CR:
                     state = BLANK_CR
                     continue
-            frames.append(self._take_frame(chunk, start, pos, whole))
+            self._take_frame(frames, chunk, start, pos, whole)
             state, start = LINE_START, pos
 
         if start < size:
             self._hold(chunk, start, size)
         self._state = state
-        self._disposition = None
+        self._open = True
         return 0
 
     cdef inline int _end_line(self, const char *chunk, Py_ssize_t start, Py_ssize_t end) except -1:
@@ -468,46 +484,49 @@ cdef class Assembler:
         cdef Py_ssize_t size = end - start
         if not self._tail:
             self._tail = new_bytes(NULL, max(size, <Py_ssize_t>SMALL_TAIL))
-        elif size > PyBytes_GET_SIZE(<object>self._tail):
+        elif size > bytes_size(self._tail):
             resize_bytes(&self._tail, min(size + (size >> 3), self._max_frame))
-        cdef char *tail = PyBytes_AS_STRING(<object>self._tail)
+        cdef char *tail = bytes_data(self._tail)
         memcpy(tail + self._held, chunk + (start + self._held), size - self._held)
         self._held = size
         return tail
 
-    cdef inline Frame _take_frame(self, const char *chunk, Py_ssize_t start, Py_ssize_t end, whole):
-        """The frame that ends at the chunk's offset `end`. A large tail's buffer goes with it."""
+    cdef inline int _take_frame(
+        self, list frames, const char *chunk, Py_ssize_t start, Py_ssize_t end, void *whole
+    ) except -1:
+        """Add the frame that ends at the chunk's offset `end`. A large tail goes with it."""
         cdef Py_ssize_t size = end - start
         cdef Frame frame = Frame.__new__(Frame)
         cdef const char *raw = self._hold(chunk, start, end) if start < 0 else chunk + start
-        if start == 0 and whole is not None and end == PyBytes_GET_SIZE(whole):
+        if start == 0 and whole and end == bytes_size(whole):
             frame.raw = <bytes>whole
-        elif start < 0 and PyBytes_GET_SIZE(<object>self._tail) > SMALL_TAIL:
+        elif start < 0 and bytes_size(self._tail) > SMALL_TAIL:
             # It keeps its spare room, an eighth at most. Shrunk, it would teach glibc to map fresh
             # pages for each large frame, and faulting those in costs more than all the rest.
             set_size(self._tail, size)
-            PyBytes_AS_STRING(<object>self._tail)[size] = 0
+            bytes_data(self._tail)[size] = 0
             frame.raw = <bytes>self._tail
             Py_CLEAR(self._tail)
         else:
             frame.raw = PyBytes_FromStringAndSize(raw, size)
         if 0 < self._fields.event.size <= SMALL_NAME:
-            frame._name = self._share_name(frame.raw, self._fields.event)
+            frame._name = self._share_name(frame._start(), self._fields.event)
         frame._fields = self._fields
+        frames.append(frame)
         memset(&self._fields, 0, sizeof(Fields))
         self._held = 0
         self._offset += size
-        return frame
+        return 0
 
-    cdef inline _share_name(self, bytes raw, Span span):
+    cdef inline _share_name(self, const char *frame, Span span):
         """The name as a str that a run of frames shares, or None if it is not ASCII."""
-        cdef const char *name = PyBytes_AS_STRING(raw) + span.start
+        cdef const char *name = frame + span.start
         if (
             self._name is None
-            or PyUnicode_GET_LENGTH(self._name) != span.size
-            or memcmp(str_data(self._name), name, span.size)
+            or str_size(<void *>self._name) != span.size
+            or memcmp(str_data(<void *>self._name), name, span.size)
         ):
-            self._name = decode(raw, span) if is_ascii(name, span.size) else None
+            self._name = decode(frame, span) if is_ascii(name, span.size) else None
         return self._name
 
     cdef int _refuse(
@@ -521,6 +540,7 @@ cdef class Assembler:
         return 0
 
     cdef void _close(self, disposition, Py_ssize_t discarded) noexcept:
+        self._open = False
         self._disposition = disposition
         self._discarded = discarded
         self._held = 0

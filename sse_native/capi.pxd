@@ -1,12 +1,19 @@
-# The parts of CPython's API that Cython lacks, or declares with references that it would count.
+# CPython's API on bare pointers. Cython counts a reference around each use of an `object`, and
+# since 3.12 a count that goes up and straight down again stalls the processor.
 
 from cpython.ref cimport PyObject
 
 
 cdef extern from "Python.h":
     PyObject *new_bytes "PyBytes_FromStringAndSize" (const char *, Py_ssize_t) except NULL
+    char *bytes_data "PyBytes_AS_STRING" (void *)
+    Py_ssize_t bytes_size "PyBytes_GET_SIZE" (void *)
+    void set_size "Py_SET_SIZE" (PyObject *, Py_ssize_t)
     # On failure this frees the object and sets the pointer to NULL.
     int resize_bytes "_PyBytes_Resize" (PyObject **, Py_ssize_t) except -1
-    void set_size "Py_SET_SIZE" (PyObject *, Py_ssize_t)
-    object new_str "PyUnicode_New" (Py_ssize_t, Py_UCS4)
-    void *str_data "PyUnicode_DATA" (object)
+
+    PyObject *new_str "PyUnicode_New" (Py_ssize_t, Py_UCS4) except NULL
+    void *str_data "PyUnicode_DATA" (void *)
+    Py_ssize_t str_size "PyUnicode_GET_LENGTH" (void *)
+
+    object adopt "(PyObject *)" (PyObject *)  # Hands a reference that we own to Cython.
