@@ -115,13 +115,16 @@ class Account:
         self.stats.saw_completion = False
         self.see_terminal()
 
-    def see_wrong_shape(self, value: Any) -> None:
-        """An error or a terminal is one, even beside a field that cannot be read."""
-        match value:
-            case _ if is_llm_error(value):
-                self.see_error()
-            case {"type": str(kind)} if kind in TERMINALS and self.stats.protocol == "responses":
-                self.see_responses(Event(kind, response=Response()), b"")
+    def see_wrong_shape(self, value: Any) -> str | None:
+        """An event has its type, an error or a terminal too, beside a field that cannot be read."""
+        protocol = self.stats.protocol
+        kind = value.get("type") if isinstance(value, dict) else None
+        kind = kind if isinstance(kind, str) and protocol in ("responses", "anthropic") else None
+        if is_llm_error(value):
+            self.see_error()
+        elif kind in TERMINALS and protocol == "responses":
+            self.see_responses(Event(kind, response=Response()), b"")
+        return kind
 
     # One method a protocol. Each returns the event type that the payload gives itself.
 

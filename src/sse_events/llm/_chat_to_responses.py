@@ -12,6 +12,8 @@ from ._chat_calls import ChatCalls
 from ._converter import Converter
 from ._json import ANY, loads
 from ._responses_writer import ResponsesWriter
+from ._runs import is_mid_answer
+from ._text_runs import chat_text_run
 from ._wire import Choice, Chunk, Citation, ContentPart, Delta, Logprob, Logprobs, Object, ToolCall
 from ._writer import Client, WrongShapeError
 
@@ -62,6 +64,8 @@ class ChatToResponses(Converter[ResponsesWriter]):
                 raise WrongShapeError
             self.stats.skipped += 1
         self._read_chunk(chunk)
+        if is_mid_answer(self._account, chunk) and (send := self._writer.text_sender()):
+            self._watcher.run = chat_text_run(send)
 
     def _convert_body(self, body: bytes) -> None:
         chunk = loads(body, PROTOCOLS["chat"].decoder)

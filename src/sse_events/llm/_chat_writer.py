@@ -11,9 +11,9 @@ from collections import defaultdict
 from io import StringIO
 
 from ._account import Account
-from ._json import dumps, present
+from ._json import dumps, encode, present
 from ._wire import Logprob, Object
-from ._writer import ITEM_COST, Client, Failure, Writer
+from ._writer import ITEM_COST, Client, Failure, Send, Writer
 
 
 class ChatWriter(Writer):
@@ -58,6 +58,24 @@ class ChatWriter(Writer):
             self._out.append((self._templates.get(target) or self._template(target)) % encoded)
         else:
             self._texts[target].write(text)
+
+    def text_sender(self, target: str | None) -> Send | None:
+        """`text` in one call, if `target` is a text field that a stream has had."""
+        if not (target and (template := self._templates.get(target))):
+            return None
+        write, is_content = self._out.append, target == "content"
+
+        def send(text: str) -> bool:
+            encoded = encode(text)
+            if (room := self._room - len(encoded) + 2) < 0:
+                return False
+            self._room = room
+            if is_content:
+                self.content_length += len(text)
+            write(template % encoded)
+            return True
+
+        return send
 
     def open_call(self, id: str | None, name: str) -> int:
         index = len(self._calls)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 BOM = b"\xef\xbb\xbf"
 ANY: Decoder[Any] = Decoder()
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-_encode = msgspec.json.Encoder().encode
+encode = msgspec.json.Encoder().encode  # For what msgspec decoded, which has no lone surrogate.
 _finite_float = Decoder(float).decode
 
 
@@ -45,7 +45,7 @@ def loads(data: bytes, decoder: Decoder[T]) -> T:
 
 def dumps(value: object) -> bytes:
     try:
-        return _encode(value)
+        return encode(value)
     except UnicodeEncodeError:
         return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 

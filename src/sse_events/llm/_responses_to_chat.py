@@ -17,6 +17,7 @@ from ._chat_writer import ChatWriter
 from ._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
 from ._json import dumps, loads, present
 from ._responses_items import Items, Sent, Tracked
+from ._text_runs import responses_text_run
 from ._tools import INPUT_CLOSE, INPUT_OPEN, escape_input
 from ._wire import Citation, Event, Item, Logprob, Object, Part, Response
 from ._writer import ITEM_COST, Client, WrongShapeError
@@ -101,27 +102,12 @@ class ResponsesToChat(Converter[ChatWriter]):
         client = client if self._include_usage else replace(client, include_usage=False)
         self._writer = ChatWriter(client, self._account, self._max_output)
         self._items = Items(self._writer.spend)
-        # The last event, if it was a text delta, and where that went: the next is usually the same.
-        self._run: tuple[Event, Tracked, Sent, str] | None = None
 
     def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
         kind = (payload.get("type") if isinstance(payload, dict) else None) or frame.event
         return isinstance(kind, str) and kind not in _HANDLERS and kind != "message"
 
     def _convert(self, event: Event, frame: Frame) -> None:
-        if self._run and (text := event.delta) and not event.logprobs:
-            last, item, sent, target = self._run
-            if (
-                event.type == last.type
-                and event.output_index == last.output_index
-                and event.item_id == last.item_id
-                and event.content_index == last.content_index
-                and event.summary_index == last.summary_index
-            ):
-                self._writer.text(target, text)
-                item.length += sent.text.write(text)
-                return
-        self._run = None
         if not event.type:  # Only the frame's event field says what it is.
             event.type = _required(frame.event or None)
             self._account.see_responses(event, b"")
@@ -162,8 +148,9 @@ class ResponsesToChat(Converter[ChatWriter]):
         item = self._items.find(_KINDS[kind].item, event.item_id, event.output_index)
         if event.delta or event.logprobs:
             self._send(item, kind, _index(event), event.delta or "", event.logprobs)
-            if target := _KINDS[kind].target:
-                self._run = event, item, item.parts[kind, _index(event)], target
+            if not event.logprobs and (send := self._writer.text_sender(_KINDS[kind].target)):
+                sent = item.parts[kind, _index(event)]
+                self._watcher.run = responses_text_run(event, item, sent, send)
         else:
             _required(event.delta)
 

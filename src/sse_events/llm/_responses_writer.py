@@ -12,10 +12,10 @@ from typing import Any
 
 from ._account import Account
 from ._carry import Thought
-from ._json import ANY, dumps, is_json, loads, present
+from ._json import ANY, dumps, encode, is_json, loads, present
 from ._tools import InputReader, Tool, unwrap_input
 from ._wire import Citation, Logprob, Object
-from ._writer import ITEM_COST, Client, Failure, Writer
+from ._writer import ITEM_COST, Client, Failure, Send, Writer
 
 # For each kind of text: its events' stem, and the field that holds it when done.
 _EVENTS = {
@@ -150,6 +150,25 @@ class ResponsesWriter(Writer):
         self.spend(len(encoded))
         part.logprobs += entries
         self._delta(part, text, encoded)
+
+    def text_sender(self) -> Send | None:
+        """`text` in one call, if the open part is a stream's output text without logprobs."""
+        part = self._part
+        if not (self._client.stream and part and part.kind == "output_text") or part.logprobs:
+            return None
+        keep, write, template = part.text.write, self._out.append, part.template
+
+        def send(text: str) -> bool:
+            encoded = encode(text)
+            if (room := self._room - len(encoded) + 2) < 0:
+                return False
+            self._room = room
+            keep(text)
+            write(template % (self._sequence, encoded, b"[]"))
+            self._sequence += 1
+            return True
+
+        return send
 
     def cite(self, citation: Citation) -> None:
         self.spend_on(citation)

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +14,9 @@ from ._wire import Object
 
 # What an item or part counts toward the output limit, so that empty ones are bounded too.
 ITEM_COST = 64
+
+# Writes a delta's text and returns true, or returns false if that would pass the output limit.
+Send = Callable[[str], bool]
 
 
 @dataclass(frozen=True, slots=True)

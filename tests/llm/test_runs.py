@@ -1,0 +1,87 @@
+"""A run of deltas gives the bytes, stats and outcome that reading each frame in full gives."""
+
+import json
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sse_events import encode
+from sse_events.llm import ChatToResponses, Passthrough, ResponsesToChat
+from sse_events.llm._watcher import Watcher
+from tests.llm.wire import DONE, USAGE, call, chunk, event, lifecycle, message, sse, text_delta
+from tests.shared import shared_files
+
+NOT_UTF8 = "\udcff"
+LOGPROBS = [{"token": "a", "logprob": -1}]
+TEXTS = ["a", "é\n", "%s", "", "\ufffd", "\ud83d", NOT_UTF8]
+ANY_FRAME = [b": ping\n\n", b"data:\n\n", b"data: {\n\n", DONE]
+CHAT = [
+    *(chunk(content=text) for text in TEXTS),
+    *(chunk(content="b", **{name: "c"}) for name in ("refusal", "reasoning", "role", "unknown")),
+    chunk(content="b", reasoning_content="", tool_calls=[]),
+    chunk(content="b", choice={"index": 1}),
+    chunk(content="b", choice={"logprobs": {"content": LOGPROBS}}),
+    chunk(content="b", choice={"error": {"message": "no"}}),
+    chunk(content="b", top={"usage": USAGE}),
+    chunk(content="b", top={"error": {"message": "no"}}),
+    chunk(content="b", top={"id": 5}),
+    chunk(content="b", top={"x": {"usage": USAGE}}),
+    chunk("length", content="b"),
+    chunk(content=5),
+    call(0, "c", "f", "{}"),
+    encode(json.dumps(chunk(content="b")), event="named"),
+]
+RESPONSES = [
+    *(text_delta(text) for text in TEXTS),
+    text_delta("b", 1),
+    text_delta("b", content_index=1),
+    text_delta("b", item_id="other"),
+    text_delta("b", logprobs=LOGPROBS),
+    text_delta("b", logprobs=[]),
+    text_delta(5),
+    event("refusal.delta", output_index=0, delta="b"),
+    event("reasoning_summary_text.delta", output_index=0, delta="b"),
+    event("reasoning_summary_text.delta", output_index=0, summary_index=1, delta="b"),
+    event("output_item.done", output_index=0, item=message("aab")),
+    event("output_text.annotation.added", annotation={"type": "url_citation", "url": "u"}),
+    lifecycle("completed", output=[message("aaab")]),
+    encode(json.dumps(text_delta("b")), event="error"),
+]
+
+
+def carry(make, stream):
+    relay = make(clock=lambda: 0)
+    return relay.feed(stream), relay.finish(), relay.stats, relay.outcome
+
+
+def check(make, stream):
+    with_runs = carry(make, stream)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Watcher, "run", property(lambda _: None, lambda *_: None), raising=False)
+        assert with_runs == carry(make, stream)
+
+
+@pytest.mark.parametrize(
+    ("converter", "frames"), [(ChatToResponses, CHAT), (ResponsesToChat, RESPONSES)]
+)
+@settings(max_examples=300)
+@given(data=st.data(), room=st.none() | st.integers(128, 140))
+def test_any_frame_may_break_into_a_run(converter, frames, data, room):
+    others = data.draw(st.lists(st.sampled_from(frames + ANY_FRAME), max_size=5))
+    stream = sse(*(each for other in others for each in (frames[0], frames[0], other, other)))
+    stream = stream.replace(json.dumps(NOT_UTF8).encode(), b'"\xff"')
+    check(partial(converter, max_output_bytes=room), stream)
+    check(Passthrough, stream)
+
+
+def test_types_past_the_limit_are_not_counted_in_a_run():
+    named = [encode("{}", event=f"type{n}") for n in range(64)]
+    check(Passthrough, sse(*named, *[text_delta("a")] * 3))
+
+
+@pytest.mark.parametrize("path", shared_files("streams/*/*.sse"))
+def test_a_recording_is_carried_the_same(path):
+    for make in Passthrough, ChatToResponses, ResponsesToChat:
+        check(make, path.read_bytes())
