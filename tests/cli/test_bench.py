@@ -40,7 +40,7 @@ def test_the_suite_flag_chooses_what_runs(cli, args, ran):
 @pytest.mark.usefixtures("suites")
 def test_an_unknown_suite_is_refused_with_the_choices(cli):
     status, _, err = cli("bench", "--suite", "other")
-    assert status == 1
+    assert status == 2
     assert "usual, rare, needy, all" in err
 
 

@@ -42,7 +42,8 @@ def test_a_size_limit_names_the_frame_and_the_flag(cli, flag):
 
 
 def test_the_protocols_must_differ(cli):
-    assert "must differ" in cli("convert", "--from", "chat", "--to", "chat", CHAT).err
+    status, _, err = cli("convert", "--from", "chat", "--to", "chat", CHAT)
+    assert (status, "must differ" in err) == (2, True)
 
 
 def test_standard_input_is_converted_as_it_arrives_and_left_at_the_terminal(spawn):

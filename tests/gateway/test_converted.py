@@ -35,6 +35,14 @@ def test_a_bad_request_is_400_and_names_its_field(gateway, upstream, body, param
     assert gateway.ended() == (400, "bad_request")
 
 
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_log_says_when_the_upstream_sent_a_web_page(gateway, upstream, stream):
+    upstream.plays(lambda turn: turn.reply(b"<html>", 200, [("Content-Type", "text/html")]))
+    gateway.post(stream=stream)
+    line = gateway.log()
+    assert (line["status"], "web page" in line["detail"]) == (502, True)
+
+
 @pytest.mark.parametrize(
     ("body", "message", "code"),
     [

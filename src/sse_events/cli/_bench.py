@@ -8,7 +8,7 @@ from math import inf
 from .._backend import Assembler, Frame
 from .._errors import IncompleteStreamError
 from ._capture import read_frames
-from ._shell import CommandError, escape, note, read_chunks, write
+from ._shell import CommandError, UsageError, escape, note, read_chunks, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     names = [*(suite.name for suite in SUITES), "all"]
     for name in args.suite:
         if name not in names:
-            raise CommandError(f"there is no suite {name!r}: choose from {', '.join(names)}")
+            raise UsageError(f"there is no suite {name!r}: choose from {', '.join(names)}")
     if args.suite or args.files:
         suites = [suite for suite in SUITES if {suite.name, "all"} & set(args.suite)]
     else:

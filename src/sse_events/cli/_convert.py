@@ -3,7 +3,7 @@
 import argparse
 
 from ._capture import HEAD_BYTES, refuse_other_formats
-from ._shell import CommandError, add_input, add_limits, needs_extra, read_chunks, write
+from ._shell import CommandError, UsageError, add_input, add_limits, needs_extra, read_chunks, write
 
 PROTOCOLS = ("chat", "responses")
 
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.source == args.target:
-        raise CommandError("--from and --to must differ")
+        raise UsageError("--from and --to must differ")
     with needs_extra("llm"):
         from ..llm import ChatToResponses, Reason, ResponsesToChat
         from ..llm._relay import FAILURES

@@ -12,7 +12,8 @@ from .._errors import IncompleteStreamError, SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
 
 READ_BYTES = 64 * 1024
-FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # The last two as a shell reports those signals.
+FAILED, USAGE = 1, 2
+INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 
 _LIMIT_FLAGS = {"frame_too_large": "--max-frame-bytes", "line_too_long": "--max-line-bytes"}
 _UNUSUAL = re.compile(r"[^ -~]")
@@ -20,6 +21,10 @@ _UNUSUAL = re.compile(r"[^ -~]")
 
 class CommandError(SSEError):
     """A failure that the user can mend. Its message is all that they see."""
+
+
+class UsageError(CommandError):
+    """Arguments that are wrong in a way that the parser cannot see."""
 
 
 def exit_status(command: Callable[[], None]) -> int:
@@ -30,6 +35,9 @@ def exit_status(command: Callable[[], None]) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
+    except UsageError as error:
+        note(f"sse-events: {error}")
+        return USAGE
     except SizeLimitError as error:
         message = f"{error}; {_LIMIT_FLAGS[error.classification]} sets it"
     except IncompleteStreamError as error:

@@ -195,7 +195,7 @@ class Call:
                 body = b"".join([part async for part in output])
             assert relay.outcome
             await self._reply(relay.outcome.status, headers, body)
-            self._record.settle(*relay.outcome)
+            self._settle(answer, relay)
 
     def _pump(self, answer: ClientResponse, relay: Relay) -> aclosing[AsyncGenerator[bytes, None]]:
         self._record.stats = relay.stats
@@ -216,8 +216,14 @@ class Call:
                 await _upstream.linger(answer)
             raise
         finally:
-            if relay.outcome:
-                self._record.settle(*relay.outcome)
+            self._settle(answer, relay)
+
+    def _settle(self, answer: ClientResponse, relay: Relay) -> None:
+        if outcome := relay.outcome:
+            # Servers mislabel good streams, so the type explains a failure but is never one.
+            is_page = answer.content_type == "text/html" and not relay.stats.events
+            detail = "The upstream sent a web page: check its base URL." if is_page else None
+            self._record.settle(*outcome, detail)
 
     async def _refuse(self, refusal: RefusalError) -> None:
         self._record.settle(refusal.status, refusal.reason, refusal.detail)

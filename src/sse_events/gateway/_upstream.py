@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from ..llm import BrokenStreamError, Reason
+from ..llm._pump import LINGER_SECONDS
 from ..llm._relay import error_body
 from ._headers import MAX_HEADER_BYTES, Headers
 from ._refusal import RefusalError, error_type
@@ -20,8 +21,6 @@ CONNECT_SECONDS = 10
 # Many servers close a connection that idles for 5 s. A POST that crosses that close is lost, and
 # cannot be sent again, since it may have run. So the pool lets go first.
 POOL_SECONDS = 4
-# How long a body may take to end after its terminal, so that its connection can be reused.
-LINGER_SECONDS = 0.25
 READ_BYTES = 64 * 1024
 MAX_ERROR_BYTES = 1024 * 1024
 MAX_MESSAGE_LENGTH = 4096
