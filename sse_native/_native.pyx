@@ -180,15 +180,11 @@ cdef inline bint is_ascii(const char *buf, Py_ssize_t size) noexcept:
     return not bits & 0x8080808080808080ULL
 
 
-cdef inline decode(const char *frame, Span span):
-    cdef const char *value = frame + span.start
-    cdef PyObject *text
-    if not span.start:
-        return None
-    if span.size > SMALL_TEXT or not is_ascii(value, span.size):
-        return PyUnicode_DecodeUTF8(value, span.size, "replace")
-    text = new_str(span.size, 127)  # Faster than the decoder's own path for ASCII.
-    memcpy(str_data(text), value, span.size)
+cdef inline decode(const char *value, Py_ssize_t size):
+    if size > SMALL_TEXT or not is_ascii(value, size):
+        return PyUnicode_DecodeUTF8(value, size, "replace")
+    cdef PyObject *text = new_str(size, 127)  # Faster than the decoder's own path for ASCII.
+    memcpy(str_data(text), value, size)
     return adopt(text)
 
 
@@ -229,7 +225,7 @@ cdef class Frame:
 
     @property
     def id(self):
-        return decode(self._start(), self._fields.id)
+        return self._decode(self._fields.id)
 
     @property
     def retry(self):
@@ -248,6 +244,9 @@ cdef class Frame:
     cdef inline const char *_start(self) noexcept:
         return bytes_data(<void *>self.raw)
 
+    cdef inline _decode(self, Span span):
+        return decode(self._start() + span.start, span.size) if span.start else None
+
     cdef inline _data(self):
         cdef Span span = self._fields.data
         if self._fields.more_data:
@@ -259,10 +258,10 @@ cdef class Frame:
     cdef inline _text(self):
         if self._fields.more_data:
             return self._join_data().decode("utf-8", "replace")
-        return decode(self._start(), self._fields.data)
+        return self._decode(self._fields.data)
 
     cdef inline _event(self):
-        return decode(self._start(), self._fields.event) if self._name is None else self._name
+        return self._decode(self._fields.event) if self._name is None else self._name
 
     cdef bytes _join_data(self):
         cdef const char *raw = self._start()
@@ -526,7 +525,7 @@ cdef class Assembler:
             or str_size(<void *>self._name) != span.size
             or memcmp(str_data(<void *>self._name), name, span.size)
         ):
-            self._name = decode(frame, span) if is_ascii(name, span.size) else None
+            self._name = decode(name, span.size) if is_ascii(name, span.size) else None
         return self._name
 
     cdef int _refuse(

@@ -116,3 +116,13 @@ def test_an_error_is_an_sse_error_that_can_cross_processes(error):
     copy = pickle.loads(pickle.dumps(error))
     assert isinstance(copy, SSEError)
     assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+@pytest.mark.native
+def test_a_native_object_that_was_never_initialised_is_harmless():
+    from sse_events._native import Assembler, Frame
+
+    frame = Frame.__new__(Frame)
+    assert (frame.data, frame.text, frame.event, frame.id, frame.retry) == (None,) * 5
+    with pytest.raises(AssemblerClosedError):
+        Assembler.__new__(Assembler).feed(b"data: x\n\n")

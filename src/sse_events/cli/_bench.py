@@ -2,13 +2,11 @@
 
 import argparse
 import json
-from contextlib import suppress
-from math import inf
 
 from .._backend import Assembler, Frame
 from .._errors import IncompleteStreamError
 from ._capture import read_frames
-from ._shell import CommandError, UsageError, escape, note, read_chunks, write
+from ._shell import CommandError, UsageError, escape, note, read_chunks, seconds, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,17 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="run this suite, such as parsers or scaling, or all; may be repeated",
     )
-    parser.add_argument("--seconds", metavar="S", type=_seconds, help="time each race this long")
+    parser.add_argument("--seconds", metavar="S", type=seconds, help="time each race this long")
     parser.add_argument(
         "--json", action="store_true", help="print JSON, and the tables on standard error"
     )
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,11 +1,9 @@
 """Serve both Responses and Chat Completions from an upstream that speaks one of them."""
 
 import argparse
-from contextlib import suppress
-from math import inf
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._shell import needs_extra, note, positive_int
+from ._shell import needs_extra, note, positive_int, seconds
 
 MIB = 1024 * 1024
 
@@ -21,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--port", "N", _port, 4000, "listen on this port; 0 takes a free one"),
         ("--idle-timeout", "S", _period, 300, "fail a request after this much silence"),
         ("--keepalive", "S", _period, 15, "keep a silent converted stream alive this often"),
-        ("--grace-period", "S", _seconds, 25, "let requests finish for this long after SIGTERM"),
+        ("--grace-period", "S", seconds, 25, "let requests finish for this long after SIGTERM"),
         ("--max-body-bytes", "N", positive_int, 64 * MIB, "refuse a larger request body"),
         (
             "--max-frame-bytes",
@@ -41,16 +39,9 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
-
-
 def _period(text: str) -> float:
-    if seconds := _seconds(text):
-        return seconds
+    if period := seconds(text):
+        return period
     raise argparse.ArgumentTypeError("expected more than 0 seconds")
 
 

@@ -6,7 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from math import inf
 
 from .._errors import IncompleteStreamError, SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
@@ -87,6 +88,13 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
 def read_chunks(path: str) -> Iterator[bytes]:
