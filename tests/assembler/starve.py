@@ -23,6 +23,7 @@ PAST_THE_LAST = 20  # A few failures in a row may be absorbed. This many are bey
 STREAMS = {
     "whole frames": [PLAIN, FULL + PLAIN * 4, "finish"],
     "a small tail": [FULL[:20], FULL[20:40], FULL[40:] + b"data", "cancel", "reset", PLAIN],
+    "plain frames cut": [PLAIN[:5], PLAIN[5:] + PLAIN[:5], PLAIN[5:], "finish"],
     "a growing tail": [b"data: " + LONG, LONG, LONG + b"\ndata: ", LONG + b"\n\n" + LONG, "finish"],
     "buffers": [bytearray(PLAIN + FULL[:20]), memoryview(FULL[20:]), "finish"],
     "a waiting CR": [b"data: xx\n\r", b"data: " + LONG + b"\n\r", "finish"],

@@ -65,6 +65,17 @@ def test_reset_reopens(backend, close):
     assert assembler.finish() == Ending([], "complete", 0)
 
 
+def test_a_complete_stream_is_closed_and_recalls_no_limit_from_before_a_reset(backend):
+    assembler = backend.Assembler(max_frame_bytes=4)
+    with pytest.raises(SizeLimitError):
+        assembler.feed(b"data:")
+    assembler.reset()
+    assert assembler.finish() == Ending([], "complete", 0)
+    for call in lambda: assembler.feed(b""), assembler.finish:
+        with pytest.raises(AssemblerClosedError):
+            call()
+
+
 def test_only_an_incomplete_ending_raises_and_it_gives_the_count():
     for disposition in set(Disposition) - {Disposition.INCOMPLETE}:
         Ending([], disposition, 4).raise_if_incomplete()

@@ -1,3 +1,5 @@
+import ctypes
+
 import pytest
 
 from sse_events import SizeLimitError
@@ -64,6 +66,16 @@ def test_a_large_frame_keeps_at_most_an_eighth_of_the_room_it_grew_into(backend)
     assert memory.peak < 3 * MIB
 
 
+def test_a_large_unfinished_frame_is_not_copied_for_each_line(backend):
+    line = b"data: x\n"
+    assembler = backend.Assembler()
+    assembler.feed(b":" * MIB + b"\n")
+    assembler.feed(line)  # The buffer grows here, with room for the next.
+    with Traced() as memory:
+        assembler.feed(line)
+    assert memory.peak < 64 * KIB
+
+
 def test_a_chunk_that_is_one_frame_is_not_copied(backend):
     assembler = backend.Assembler()
     for chunk in (b"data: first\n\n", b"data: a\n\n", b"id: 1\r\ndata: a\r\n\r\n"):
@@ -106,3 +118,10 @@ def test_a_refused_buffer_is_released_while_its_error_lives(backend):
         backend.Assembler(max_frame_bytes=3).feed(buffer)
     buffer.clear()
     assert caught.value.limit_bytes == 3
+
+
+def test_a_frame_that_keeps_its_buffer_ends_in_nul_as_c_code_expects(backend):
+    assembler = backend.Assembler()
+    assembler.feed(b":" * 5000)
+    [frame] = assembler.feed(b"\n\n")
+    assert ctypes.c_char_p(frame.raw).value == frame.raw

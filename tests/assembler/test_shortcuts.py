@@ -33,3 +33,14 @@ def test_a_view_is_found_by_a_name_that_was_built(backend):
 def test_long_frames_read_like_short_ones(backend, end, reads, lines, size):
     stream = ((b"data: " + b"x" * size + end) * lines + end + b"data: y" + end + end) * 3
     assert drive(backend.Assembler(), in_reads(stream, reads)) == read(stream)
+
+
+def test_a_line_that_starts_after_a_whole_frame_is_measured_from_its_start(backend):
+    chunks = [b"id: 1\nda", b"ta\n\nxx", b"x" * 15]
+    assert drive(backend.Assembler(None, 16), chunks) == read(b"".join(chunks), None, 16)
+
+
+def test_ascii_text_is_a_str_that_knows_it(backend):
+    [frame] = backend.Assembler().feed(b"event: name\ndata: text\n\n")
+    assert frame.event.isascii()
+    assert frame.text.isascii()
