@@ -7,7 +7,8 @@ from typing import NamedTuple
 import openai
 import pytest
 
-from sse_events.llm import ChatToResponses, Reason, ResponsesToChat
+from sse_events.llm import ChatToResponses, Reason, ResponsesToChat, translate_request
+from sse_events.llm._relay import FAILURES
 from tests.llm import sdk
 from tests.llm.contract import check_contract
 from tests.llm.wire import (
@@ -78,6 +79,11 @@ BAD_FRAMES = {
     "null": b"data: null\n\n",
     "an object of neither protocol": b'data: {"SECRET": 1}\n\n',
 }
+LOGPROBS = [{"token": "a", "logprob": -1}]
+
+
+def citation(n):
+    return {"type": "url_citation", "url": f"u{n}"}
 
 
 @pytest.fixture(params=[CHAT, RESPONSES], ids=["from chat", "from responses"])
@@ -97,6 +103,7 @@ def assert_failed(side, relay, output, reason, status=502):
     assert len(frames_of(output[len(valid) :])) == 1
     assert b"SECRET" not in output
     assert relay.outcome == (status, reason)
+    assert reason is Reason.UPSTREAM_ERROR or error_of(output)["message"] == FAILURES[reason]
     check_contract(relay, output)
     sdk.validate(output)
 
@@ -122,11 +129,30 @@ def test_a_size_limit_fails_at_once(side, limit, size):
     assert_failed(side, relay, output, Reason.SIZE_LIMIT)
 
 
+def test_a_frame_is_limited_to_16_mib_by_default(side):
+    relay = side.converter()
+    assert_failed(side, relay, relay.feed(side.start + b":" * (2**24 + 1)), Reason.SIZE_LIMIT)
+
+
+def test_output_is_limited_to_64_mib_by_default(side):
+    relay, mebibyte = side.converter(), sse(side.text("x" * 2**20))
+    for _ in range(63):
+        relay.feed(mebibyte)
+    assert relay.outcome is None
+    relay.feed(mebibyte * 2)
+    assert relay.outcome == (502, Reason.OUTPUT_LIMIT)
+
+
 @pytest.mark.parametrize("tail", [b"", b"data: SECRET", b"data: [DONE]\n"])
 def test_an_early_end_is_truncated(side, tail):
     relay = side.converter()
     assert_failed(side, relay, run(relay, side.start + tail), Reason.TRUNCATED)
     assert relay.stats.discarded_bytes == len(tail)
+
+
+def test_a_frame_whose_last_cr_waits_is_converted_at_the_end(side):
+    frame = sse(side.text("last"))
+    assert run(side.converter(), frame[:-1] + b"\r") == run(side.converter(), frame)
 
 
 def test_done_before_a_responses_terminal_is_truncated():
@@ -155,6 +181,40 @@ def test_any_one_byte_corrupted_keeps_the_contract(side):
 def test_fail_sends_the_one_error(side, reason, status):
     relay = side.converter()
     assert_failed(side, relay, relay.feed(side.start) + relay.fail(reason), reason, status)
+
+
+def test_a_run_of_deltas_stops_at_a_failure(side):
+    relay, deltas = side.converter(), sse(side.text("a")) * 3
+    relay.feed(deltas)
+    relay.fail(Reason.BROKEN)
+    assert relay.feed(deltas) == b""
+
+
+def test_frames_after_a_failure_are_not_counted_even_in_its_chunk(side):
+    relay = side.converter()
+    relay.feed(sse(side.text("a"), "{", side.text("b")))
+    assert relay.stats.frames == 2
+
+
+def test_citations_that_were_held_back_go_out_before_the_error():
+    cited = event("output_text.annotation.added", annotation=citation(0))
+    *_, held, _ = payloads(run(ResponsesToChat(), text_delta("a"), cited, "{"))
+    [annotation] = held["choices"][0]["delta"]["annotations"]
+    assert annotation["url_citation"]["url"] == "u0"
+
+
+@pytest.mark.parametrize("status", [None, "incomplete"])
+def test_a_failure_does_not_close_the_arguments_of_a_call_that_may_be_cut(status):
+    item = {"type": "custom_tool_call", "name": "f", "input": "rm", "status": status}
+    *_, last, _ = payloads(run(ResponsesToChat(), event("output_item.done", item=item)))
+    assert last["choices"][0]["delta"]["tool_calls"][0]["function"]["arguments"] == "rm"
+
+
+def test_an_error_does_not_repeat_the_output(side):
+    relay = side.converter()
+    output = run(relay, side.text("x" * 40_000), side.start, "{")
+    check_contract(relay, output)
+    assert relay.outcome == (502, Reason.MALFORMED)
 
 
 @pytest.mark.parametrize("reason", ["SECRET", Reason.COMPLETED, Reason.CANCELLED])
@@ -186,6 +246,11 @@ def test_the_output_limit_is_on_the_sum_of_the_deltas(side, deltas, status):
         (ChatToResponses, lambda n: call(n, f"c{n}", "f")),
         (ChatToResponses, lambda n: call(0, arguments="nameless")),
         (ChatToResponses, lambda n: chunk(reasoning_details=[{"type": "x", "data": "opaque"}])),
+        (ChatToResponses, lambda n: chunk(choice={"logprobs": {"content": LOGPROBS}})),
+        (ChatToResponses, lambda n: chunk(annotations=[citation(n)])),
+        (ChatToResponses, lambda n: chunk(reasoning_opaque="opaque")),
+        (ResponsesToChat, lambda n: text_delta("", logprobs=LOGPROBS)),
+        (ResponsesToChat, lambda n: event("output_text.annotation.added", annotation=citation(n))),
         (ResponsesToChat, lambda n: text_delta("", n)),
         (ResponsesToChat, lambda n: event("function_call_arguments.delta", delta="nameless")),
     ],
@@ -193,6 +258,24 @@ def test_the_output_limit_is_on_the_sum_of_the_deltas(side, deltas, status):
 def test_what_is_held_beside_text_counts_toward_the_output_limit(converter, filler):
     relay = converter(max_output_bytes=1000)
     check_contract(relay, relay.feed(sse(*map(filler, range(200)))))
+    assert relay.outcome.reason is Reason.OUTPUT_LIMIT
+
+
+def test_carried_reasoning_counts_toward_the_output_limit():
+    relay = ResponsesToChat(max_output_bytes=1000)
+    item = {"type": "reasoning", "encrypted_content": "x" * 2000}
+    check_contract(relay, run(relay, event("output_item.done", item=item), lifecycle("completed")))
+    assert relay.outcome.reason is Reason.OUTPUT_LIMIT
+
+
+def relay_from_chat(request, **limits):
+    request = {"model": "m", "input": "hi", "stream": True} | request
+    return translate_request(request, to="chat").relay(**limits)
+
+
+def test_arguments_that_wrap_a_custom_tools_input_count_toward_the_output_limit():
+    relay = relay_from_chat({"tools": [{"type": "custom", "name": "f"}]}, max_output_bytes=1000)
+    check_contract(relay, run(relay, call(0, "c", "f", "{" + " " * 2000)))
     assert relay.outcome.reason is Reason.OUTPUT_LIMIT
 
 

@@ -521,6 +521,11 @@ def test_a_chat_client_gets_the_form_that_it_asked_for(upstream):
     assert (choice.finish_reason, completion.usage.total_tokens) == ("tool_calls", 12)
 
 
+def test_a_run_of_deltas_writes_no_frames_into_a_body():
+    body = run(to_chat(stream=False).relay(), *[chunk(content="x")] * 3, *STOP)
+    assert Response.model_validate_json(body).output_text == "xxx"
+
+
 @pytest.mark.parametrize("translate", [to_chat, to_responses])
 @pytest.mark.parametrize(
     ("upstream", "reason", "code"),
@@ -528,11 +533,12 @@ def test_a_chat_client_gets_the_form_that_it_asked_for(upstream):
         (b"data: {", Reason.TRUNCATED, "truncated"),
         (b'{"choices": [', Reason.MALFORMED, "malformed"),
         (b'{"detail": "no"}', Reason.MALFORMED, "malformed"),
+        (b'{"choices":[{"message":{}}],"output":[],"x":"\xff"}', Reason.MALFORMED, "malformed"),
         (b'{"error": {"code": "quota", "message": "m"}}', Reason.UPSTREAM_ERROR, "quota"),
         (b"{" + b" " * 999, Reason.OUTPUT_LIMIT, "output_limit"),
     ],
 )
 def test_a_failure_without_a_stream_is_one_error_body(translate, upstream, reason, code):
     relay = translate(stream=False).relay(max_output_bytes=999)
-    assert json.loads(run(relay, upstream))["error"]["code"] == code
+    assert json.loads(run_in_pieces(relay, upstream, 100))["error"]["code"] == code
     assert relay.outcome == (502, reason)

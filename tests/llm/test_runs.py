@@ -17,16 +17,23 @@ NOT_UTF8 = "\udcff"
 LOGPROBS = [{"token": "a", "logprob": -1}]
 TEXTS = ["a", "é\n", "%s", "", "\ufffd", "\ud83d", NOT_UTF8]
 ANY_FRAME = [b": ping\n\n", b"data:\n\n", b"data: {\n\n", DONE]
+TOO_DEEP = b'data: {"x":' + b"[" * 1_000_000 + b"\n\n"
 CHAT = [
     *(chunk(content=text) for text in TEXTS),
     *(chunk(content="b", **{name: "c"}) for name in ("refusal", "reasoning", "role", "unknown")),
+    chunk(content="b", reasoning_content="c"),
+    chunk(content="b", reasoning_details=[{"type": "reasoning.text", "text": "c"}]),
+    chunk(content="b", tool_calls=[{"id": "c", "function": {"name": "f"}}]),
+    chunk(content="b", function_call={"name": "f"}),
     chunk(content="b", reasoning_content="", tool_calls=[]),
     chunk(content="b", choice={"index": 1}),
     chunk(content="b", choice={"logprobs": {"content": LOGPROBS}}),
     chunk(content="b", choice={"error": {"message": "no"}}),
     chunk(content="b", top={"usage": USAGE}),
     chunk(content="b", top={"error": {"message": "no"}}),
-    chunk(content="b", top={"id": 5}),
+    *(chunk(content="b", top={name: []}) for name in ("id", "model", "created")),
+    {"choices": [{"delta": {"content": "b"}}, {"index": 1}]},
+    {"choices": [], "x": {"usage": USAGE}},
     chunk(content="b", top={"x": {"usage": USAGE}}),
     chunk("length", content="b"),
     chunk(content=5),
@@ -57,6 +64,7 @@ def carry(make, stream):
 
 
 def check(make, stream):
+    stream = stream.replace(json.dumps(NOT_UTF8).encode(), b'"\xff"')
     with_runs = carry(make, stream)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Watcher, "run", property(lambda _: None, lambda *_: None), raising=False)
@@ -71,9 +79,63 @@ def check(make, stream):
 def test_any_frame_may_break_into_a_run(converter, frames, data, room):
     others = data.draw(st.lists(st.sampled_from(frames + ANY_FRAME), max_size=5))
     stream = sse(*(each for other in others for each in (frames[0], frames[0], other, other)))
-    stream = stream.replace(json.dumps(NOT_UTF8).encode(), b'"\xff"')
     check(partial(converter, max_output_bytes=room), stream)
     check(Passthrough, stream)
+
+
+@pytest.mark.parametrize(
+    ("converter", "frames"), [(ChatToResponses, CHAT), (ResponsesToChat, RESPONSES)]
+)
+def test_each_frame_may_break_into_a_run(converter, frames):
+    for other in [*frames, *ANY_FRAME, TOO_DEEP]:
+        stream = sse(frames[0], frames[0], other, frames[0], frames[0])
+        check(converter, stream)
+        check(Passthrough, stream)
+
+
+CLAUDE_DELTA = {"type": "content_block_delta", "delta": {"text": "a"}}
+CITED = event(
+    "output_text.annotation.added", output_index=1, annotation={"type": "url_citation", "url": "u"}
+)
+# What a run did or missed may show only in a later frame.
+SEQUELS = {
+    "a late id": [chunk(content="a", top={"id": ""}), chunk(content="b")],
+    "a late model": [chunk(content="a", top={"model": ""}), chunk(content="b")],
+    "late output": [text_delta(""), text_delta("a")],
+    "usage after the finish reason": [
+        chunk("stop", content="a"),
+        chunk(content="b", top={"x": {"usage": USAGE}}),
+    ],
+    "usage in a delta": [
+        {"type": "content_block_start"},
+        CLAUDE_DELTA,
+        CLAUDE_DELTA | {"usage": {"output_tokens": 1}},
+    ],
+    "items told apart by id": [
+        *(text_delta(id, None, item_id=id) for id in "ab"),
+        event("output_text.done", item_id="b", text="b"),
+    ],
+    "summaries told apart by index": [
+        *(event("reasoning_summary_text.delta", summary_index=n, delta="a") for n in (0, 1)),
+        event("reasoning_summary_text.done", summary_index=1, text="a"),
+    ],
+    "a terminal that divides the text": [
+        *[text_delta("a")] * 3,
+        lifecycle("completed", output=[message("aa"), message("a")]),
+    ],
+    "a citation after text and reasoning": [
+        *[event("reasoning_summary_text.delta", delta="a")] * 2,
+        *[text_delta("é\n")] * 2,
+        CITED,
+        lifecycle("completed"),
+    ],
+}
+
+
+@pytest.mark.parametrize("frames", SEQUELS.values(), ids=SEQUELS)
+def test_a_run_leaves_the_same_state_behind(frames):
+    for make in Passthrough, ChatToResponses, ResponsesToChat:
+        check(make, sse(*frames))
 
 
 def test_types_past_the_limit_are_not_counted_in_a_run():
