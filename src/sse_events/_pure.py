@@ -250,7 +250,7 @@ class Assembler:
                 self._state, self._line_start = IN_LINE, 0
             return frames
         except BaseException:
-            self._disposition = self._disposition or CANCELLED  # Bytes were lost: see `_scan`.
+            self._disposition = CANCELLED  # Bytes were lost: see `_scan`.
             raise
 
     def finish(self) -> Ending:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sse_events import encode
-from sse_events.llm import ChatToResponses, Passthrough, ResponsesToChat
+from sse_events.llm import ChatToResponses, Passthrough, ResponsesToChat, _wire
 from sse_events.llm._watcher import Watcher
 from tests.llm.wire import DONE, USAGE, call, chunk, event, lifecycle, message, sse, text_delta
 from tests.shared import shared_files
@@ -93,6 +93,7 @@ def test_each_frame_may_break_into_a_run(converter, frames):
         check(Passthrough, stream)
 
 
+CLAUDE_START = {"type": "content_block_start"}
 CLAUDE_DELTA = {"type": "content_block_delta", "delta": {"text": "a"}}
 CITED = event(
     "output_text.annotation.added", output_index=1, annotation={"type": "url_citation", "url": "u"}
@@ -107,7 +108,7 @@ SEQUELS = {
         chunk(content="b", top={"x": {"usage": USAGE}}),
     ],
     "usage in a delta": [
-        {"type": "content_block_start"},
+        CLAUDE_START,
         CLAUDE_DELTA,
         CLAUDE_DELTA | {"usage": {"output_tokens": 1}},
     ],
@@ -136,6 +137,22 @@ SEQUELS = {
 def test_a_run_leaves_the_same_state_behind(frames):
     for make in Passthrough, ChatToResponses, ResponsesToChat:
         check(make, sse(*frames))
+
+
+@pytest.mark.parametrize("value", [0, "c", {"usage": USAGE}], ids=repr)
+def test_a_run_heeds_every_field_that_a_full_reading_has(value):
+    text, delta = chunk(content="a"), text_delta("a")
+    for opening, shape, with_field in (
+        ([text], _wire.Chunk, lambda field: text | field),
+        ([text], _wire.Choice, lambda field: chunk(content="a", choice=field)),
+        ([text], _wire.Delta, lambda field: chunk(**{"content": "a"} | field)),
+        ([delta], _wire.Event, lambda field: delta | field),
+        ([delta], _wire.Event, lambda field: text_delta("") | field),
+        ([CLAUDE_START, CLAUDE_DELTA], _wire.AnthropicEvent, lambda field: CLAUDE_DELTA | field),
+    ):
+        for name in shape.__struct_fields__:
+            for make in Passthrough, ChatToResponses, ResponsesToChat:
+                check(make, sse(*opening, with_field({name: value}), opening[-1]))
 
 
 def test_types_past_the_limit_are_not_counted_in_a_run():

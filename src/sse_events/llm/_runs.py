@@ -1,8 +1,7 @@
 """Runs: nearly every frame of an LLM stream is a delta like the one before it.
 
 Once a delta has been read in full, the next frames are tried against a narrow struct, which leaves
-nearly all checks to msgspec and skips the fields that a delta has no use for. A frame that does
-not fit is read in full.
+nearly all checks to msgspec. A frame that does not fit is read in full, so a run only saves time.
 """
 
 from collections.abc import Callable
@@ -30,22 +29,22 @@ class _UnfinishedChunk(Wire):
     error: None = None
 
 
-def _of_type(kind: str) -> Run:
-    fields: list[Any] = [("type", Literal[kind]), ("usage", None, None)]
+def _of_type(kind: str, *absent: str) -> Run:
+    fields: list[Any] = [("type", Literal[kind]), *((name, None, None) for name in absent)]
     return Decoder(defstruct("Delta", fields, bases=(Wire,))).decode
 
 
 _decode_unfinished = Decoder(_UnfinishedChunk).decode
 _EVENT_RUNS: dict[str | None, Run] = {
-    kind: _of_type(kind)
+    kind: _of_type(kind, "response")
     for kind in (
         "response.output_text.delta",
         "response.reasoning_summary_text.delta",
         "response.reasoning_text.delta",
         "response.function_call_arguments.delta",
-        "content_block_delta",
     )
 }
+_decode_block_delta = _of_type("content_block_delta", "message", "usage")
 
 
 def is_mid_answer(account: Account, chunk: Chunk) -> bool:
@@ -59,6 +58,8 @@ def watching_run(account: Account, payload: Any) -> Run | None:
     """The run that a payload starts when frames are only counted."""
     if isinstance(payload, Chunk):
         return _decode_unfinished if is_mid_answer(account, payload) else None
-    if isinstance(payload, Event | AnthropicEvent) and payload.delta:
+    if isinstance(payload, Event) and payload.delta:
         return _EVENT_RUNS.get(payload.type)
+    if isinstance(payload, AnthropicEvent) and payload.type == "content_block_delta":
+        return _decode_block_delta
     return None

@@ -30,6 +30,7 @@ class _TextDelta(Wire, forbid_unknown_fields=True):
 class _TextChoice(Wire):
     delta: _TextDelta
     index: Literal[0] | None = None
+    message: None = None
     logprobs: None = None
     finish_reason: _NoText = None
     error: None = None
@@ -52,6 +53,15 @@ class _TextEvent(Wire):
     content_index: int | None = None
     summary_index: int | None = None
     logprobs: _NoItems = None
+    text: None = None
+    refusal: None = None
+    arguments: None = None
+    input: None = None
+    name: None = None
+    part: None = None
+    annotation: None = None
+    item: None = None
+    response: None = None
 
 
 _decode_text_chunk = Decoder(_TextChunk).decode
