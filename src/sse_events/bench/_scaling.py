@@ -33,12 +33,13 @@ def _blank_lines(count: int) -> Built:
     return [b"".join([b"\n" * count, *write(events)])], events
 
 
-# Each shape's builder, and its smaller count.
+# Each shape's builder, and its smaller count. Where one chunk has all the frames, even that count
+# is past the point at which full collections and page faults start, which would look like growth.
 SHAPES: dict[str, tuple[Callable[[int], Built], int]] = {
-    "CR-only frames": (_cr_only, 5_000),
+    "CR-only frames": (_cr_only, 100_000),
     "one-byte reads": (_one_byte_reads, 20_000),
     "lines in a frame": (_many_lines, 10_000),
-    "blank lines": (_blank_lines, 10_000),
+    "blank lines": (_blank_lines, 100_000),
 }
 
 
