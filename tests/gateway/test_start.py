@@ -31,7 +31,7 @@ def test_a_bad_setting_is_named_and_no_secret_is_shown(monkeypatch, capsys, flag
     monkeypatch.setattr("sse_events.gateway._server.serve", lambda *_: pytest.fail("it started"))
     for name, value in {"KEY": "secret", "BLANK": " ", "LINES": "secret\nsecret"}.items():
         monkeypatch.setenv(name, value)
-    assert main(["gateway", "--upstream", URL, "--protocol", "chat", *flags]) == 1
+    assert main(["gateway", "--upstream", URL, "--protocol", "chat", *flags]) == 2
     shown = capsys.readouterr().err
     assert message in shown
     assert "secret" not in shown

@@ -10,8 +10,9 @@ PROTOCOLS = ("chat", "responses")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input(parser)
-    parser.add_argument("--from", dest="source", choices=PROTOCOLS, required=True)
-    parser.add_argument("--to", dest="target", choices=PROTOCOLS, required=True)
+    add = parser.add_argument
+    add("--from", dest="source", choices=PROTOCOLS, required=True, help="the input's protocol")
+    add("--to", dest="target", choices=PROTOCOLS, required=True, help="the output's protocol")
     add_limits(parser)
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._shell import needs_extra, note, positive_int, seconds
+from ._shell import UsageError, needs_extra, note, positive_int, seconds
 
 MIB = 1024 * 1024
 
@@ -48,20 +48,23 @@ def _period(text: str) -> float:
 def run(args: argparse.Namespace) -> None:
     with needs_extra("gateway"):
         from ..gateway._server import serve
-        from ..gateway._settings import Settings, base_url, secret
+        from ..gateway._settings import Settings, StartError, base_url, secret
 
-    settings = Settings(
-        upstream=base_url(args.upstream),
-        protocol=args.protocol,
-        host=args.host,
-        port=args.port,
-        api_key=secret("--api-key-env", args.api_key_env),
-        client_token=secret("--client-token-env", args.client_token_env),
-        idle_timeout=args.idle_timeout,
-        keepalive=args.keepalive,
-        grace_period=args.grace_period,
-        max_body_bytes=args.max_body_bytes,
-        max_frame_bytes=args.max_frame_bytes,
-        max_output_bytes=args.max_output_bytes,
-    )
+    try:
+        settings = Settings(
+            upstream=base_url(args.upstream),
+            protocol=args.protocol,
+            host=args.host,
+            port=args.port,
+            api_key=secret("--api-key-env", args.api_key_env),
+            client_token=secret("--client-token-env", args.client_token_env),
+            idle_timeout=args.idle_timeout,
+            keepalive=args.keepalive,
+            grace_period=args.grace_period,
+            max_body_bytes=args.max_body_bytes,
+            max_frame_bytes=args.max_frame_bytes,
+            max_output_bytes=args.max_output_bytes,
+        )
+    except StartError as error:
+        raise UsageError(str(error)) from None
     serve(settings, note)
