@@ -11,7 +11,7 @@ from .._backend import BACKEND
 from . import _bench, _convert, _gateway, _inspect
 from ._shell import exit_status
 
-__all__ = ["main"]
+__all__: list[str] = []
 
 COMMANDS = {"inspect": _inspect, "convert": _convert, "gateway": _gateway, "bench": _bench}
 

@@ -24,10 +24,10 @@ class RequestError(SSEError):
     def __init__(self, param: str | None, message: str) -> None:
         super().__init__(param, message)
         self.param = param
-        self.message = message
+        self._message = message
 
     def __str__(self) -> str:
-        return f"{self.param}: {self.message}" if self.param else self.message
+        return f"{self.param}: {self._message}" if self.param else self._message
 
 
 def read(value: Any, shape: type[S], where: str = "") -> S:
