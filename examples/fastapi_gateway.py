@@ -32,4 +32,5 @@ async def responses(request: Request, afterwards: BackgroundTasks) -> Response:
     if exchange.stream:
         return StreamingResponse(output, media_type="text/event-stream")
     body = b"".join([part async for part in output])
+    assert relay.outcome
     return Response(body, relay.outcome.status, media_type="application/json")
