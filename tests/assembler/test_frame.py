@@ -99,18 +99,3 @@ def test_repr_is_escaped_and_short(backend):
 def test_a_retry_of_more_digits_than_int_accepts_is_read(backend):
     frames = backend.Assembler().feed(b"retry: %b\n\nretry: %b5\n\n" % (b"9" * 5000, b"0" * 5000))
     assert [frame.retry for frame in frames] == [None, 5]
-
-
-@pytest.mark.parametrize("odd", ["é".encode(), b"\xff"], ids=["valid", "invalid"])
-def test_what_is_not_ascii_is_decoded_wherever_it_stands(backend, odd):
-    values = [b"x" * before + odd + b"x" * after for before in range(34) for after in range(34)]
-    stream = b"".join(b"event: %b\nid: %b\ndata: %b\n\n" % ((value,) * 3) for value in values)
-    read = [(frame.event, frame.id, frame.text) for frame in backend.Assembler().feed(stream)]
-    assert read == [(value.decode("utf-8", "replace"),) * 3 for value in values]
-
-
-def test_a_frame_has_its_own_name_whatever_came_before(backend):
-    long = "x" * 100
-    names = ["ab", "ab", "ac", "a", "abc", None, "abc", "", "é", "Ã©", "é", long, long + "y", "ab"]
-    stream = "".join("data\n\n" if name is None else f"event: {name}\n\n" for name in names)
-    assert [frame.event for frame in backend.Assembler().feed(stream.encode())] == names

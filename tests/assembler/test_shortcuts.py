@@ -6,12 +6,13 @@ from tests.assembler.drive import drive, in_reads
 from tests.reference import read
 
 
-@pytest.mark.parametrize("size", [*range(1, 41), 16383, 16384, 16385])
-def test_one_byte_that_is_not_ascii_is_noticed_anywhere(backend, size):
+@pytest.mark.parametrize("odd", ["é".encode(), b"\xff"], ids=["valid", "invalid"])
+@pytest.mark.parametrize("size", [*range(1, 70), 16383, 16384, 16385])
+def test_what_is_not_ascii_is_noticed_anywhere(backend, size, odd):
     for at in {*range(min(size, 40)), *range(max(size - 40, 0), size)}:
-        data = b"x" * at + b"\xff" + b"x" * (size - at - 1)
-        [frame] = backend.Assembler().feed(b"event: %b\ndata: %b\n\n" % (data, data))
-        assert frame.event == frame.text == data.decode(errors="replace")
+        data = b"x" * at + odd + b"x" * (size - at - 1)
+        [frame] = backend.Assembler().feed(b"event: %b\nid: %b\ndata: %b\n\n" % ((data,) * 3))
+        assert frame.event == frame.id == frame.text == data.decode(errors="replace")
 
 
 def test_a_frame_never_takes_the_name_of_the_one_before(backend):

@@ -67,6 +67,11 @@ def test_stats_of_a_cut_answer_are_printed_and_fail(cli, tail):
     assert (status, stats["reason"], stats["discarded_bytes"]) == (1, "truncated", len(tail))
 
 
+def test_stats_never_call_a_stream_complete_that_a_limit_stopped(cli):
+    status, out, _ = cli("inspect", "--stats", "--max-frame-bytes", 9, b"data: far too long\n\n")
+    assert (status, json.loads(out)["reason"]) == (1, "size_limit")
+
+
 @pytest.mark.parametrize("args", [TO_CHAT, ("inspect", "--stats")])
 def test_without_the_extra_it_says_what_to_install(args):
     bare = "import sys, sse_events.cli as cli; sys.modules['msgspec'] = None; sys.exit(cli.main())"

@@ -97,12 +97,6 @@ def test_an_oversized_stream_names_the_limit_and_its_flag(cli, flag, cause):
     assert all(word in err for word in ("size_limit", cause, "at byte 9", flag))
 
 
-def test_stats_never_call_a_stream_complete_that_a_limit_stopped(cli):
-    pytest.importorskip("msgspec")
-    status, out, _ = cli("inspect", "--stats", "--max-frame-bytes", 9, b"data: far too long\n\n")
-    assert (status, json.loads(out)["reason"]) == (1, "size_limit")
-
-
 FOREIGN = {
     "JSON": (b'{"error": {"message": "secret"}}', "JSON"),
     "JSON and a blank line": (b'{\n  "error": "secret"\n}\n\n', "JSON"),

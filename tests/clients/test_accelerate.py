@@ -12,10 +12,10 @@ import pytest
 from sse_events import IncompleteStreamError, SizeLimitError, encode
 from sse_events.clients import UnsupportedClientError, accelerate
 from tests.clients.server import SSE, Reply
+from tests.reference import BOM
 from tests.shared import shared_files
 from tests.twins import collect, entered, on_loop, settle
 
-BOM = b"\xef\xbb\xbf"
 FRAMES = {
     "chat": encode(json.dumps({"choices": [{"index": 0, "delta": {"content": "é"}}]})),
     "anthropic": encode('{"type": "message_stop"}', "message_stop"),

@@ -107,7 +107,7 @@ def test_an_llm_stream_that_reports_an_error_is_502(protocol, before):
         ([text_delta("x"), DONE], (502, Reason.TRUNCATED)),
     ],
 )
-def test_outcome(stream, outcome):
+def test_the_outcome_follows_the_ending_that_the_protocol_has(stream, outcome):
     relay = Passthrough()
     run(relay, *stream)
     assert relay.outcome == outcome
@@ -139,7 +139,7 @@ def test_an_interruption_counts_only_before_the_terminal(end, status):
         assert relay.outcome.status == expected
 
 
-def test_counts_and_times():
+def test_frames_are_counted_and_timed_from_when_the_relay_was_made():
     relay = Passthrough(clock=iter([100, 101, 103, 110, 111]).__next__)
     for each in b": hi\n\n", sse(CHAT[0]), b"", b"event: ping\n" + sse("x"), sse(DONE) + b"da":
         relay.feed(each)

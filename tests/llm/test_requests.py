@@ -109,7 +109,7 @@ def test_a_recorded_chat_request_survives_there_and_back(path):
         assert got["content"] == sent["content"] or isinstance(sent["content"], list)
 
 
-def test_settings_for_chat():
+def test_settings_take_chats_names_or_are_named_as_dropped():
     exchange = to_chat(
         temperature=0,
         top_p=0.5,
@@ -140,7 +140,7 @@ def test_settings_for_chat():
     assert set(exchange.dropped) == {"store", "tools.web_search", "reasoning.summary"}
 
 
-def test_settings_for_responses():
+def test_settings_take_responses_names_or_are_named_as_dropped():
     chosen = {"type": "function", "function": {"name": "f"}}
     exchange = to_responses(
         temperature=0,
