@@ -55,7 +55,8 @@ class ChatToResponses(Converter[ResponsesWriter]):
         return frame.event not in (None, "", "message")
 
     def _convert(self, chunk: Chunk, frame: Frame) -> None:
-        if type(chunk) is not _KnownChunk:
+        known = type(chunk) is _KnownChunk
+        if not known:
             for choice in loads(frame.data or b"", ANY).get("choices") or ():
                 filled = {key for key, value in (choice.get("delta") or {}).items() if value}
                 self.stats.skipped += len(filled.difference(_KnownDelta.__struct_fields__))
@@ -64,7 +65,8 @@ class ChatToResponses(Converter[ResponsesWriter]):
                 raise WrongShapeError
             self.stats.skipped += 1
         self._read_chunk(chunk)
-        if is_mid_answer(self._account, chunk) and (send := self._writer.text_sender()):
+        # A provider that adds its own key to every delta would never fit a run.
+        if known and is_mid_answer(self._account, chunk) and (send := self._writer.text_sender()):
             self._watcher.run = chat_text_run(send)
 
     def _convert_body(self, body: bytes) -> None:
