@@ -1,8 +1,8 @@
 """Writes one frame. No value can end its own field and start another."""
 
 from ._errors import SSEError
+from ._model import MAX_RETRY
 
-_MAX_RETRY = 2**31 - 1
 _NUL, _LF, _CR = 0, 10, 13
 
 
@@ -36,8 +36,8 @@ def encode(
     if retry is not None:
         if isinstance(retry, bool) or not isinstance(retry, int):
             raise TypeError(f"retry must be an int of milliseconds, not {type(retry).__name__}")
-        if not 0 <= retry <= _MAX_RETRY:
-            raise EncodeError(f"retry must be from 0 to {_MAX_RETRY} milliseconds")
+        if not 0 <= retry <= MAX_RETRY:
+            raise EncodeError(f"retry must be from 0 to {MAX_RETRY} milliseconds")
         frame += b"retry: %d\n" % retry
     if data is not None:
         frame += _lines(b"data: ", _utf8("data", data))

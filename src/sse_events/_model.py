@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ._errors import Classification
 
 DEFAULT_MAX_FRAME_BYTES = 16 * 1024 * 1024
+MAX_RETRY = 2**31 - 1
 # Beyond any real frame, and small enough that adding an offset to it cannot overflow in C.
 NO_LIMIT = sys.maxsize // 2
 

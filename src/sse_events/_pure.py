@@ -15,6 +15,7 @@ from typing import Any, final
 from ._errors import Classification
 from ._model import (
     DEFAULT_MAX_FRAME_BYTES,
+    MAX_RETRY,
     Disposition,
     Ending,
     Line,
@@ -25,7 +26,6 @@ from ._model import (
 
 LF, CR = 10, 13
 BOM = b"\xef\xbb\xbf"
-MAX_RETRY = 2**31 - 1
 SMALL_TAIL = 2048  # A tail of this size may be read again from its start; a larger one never is.
 CANCELLED = Disposition.CANCELLED
 

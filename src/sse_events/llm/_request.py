@@ -44,6 +44,13 @@ def read(value: Any, shape: type[S], where: str = "") -> S:
         raise RequestError(where or None, "A field's name is not valid Unicode.") from None
 
 
+def refuse(fields: Object, reasons: dict[str, str]) -> None:
+    """Raise for the first of these fields that is set."""
+    for name, why in reasons.items():
+        if fields.get(name):
+            raise RequestError(name, why)
+
+
 def check_depth(fields: Object) -> None:
     level: list[Any] = [fields]
     for _ in range(_MAX_DEPTH):

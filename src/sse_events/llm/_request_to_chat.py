@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ._json import present
-from ._request import RequestError, Translation, pick, read
+from ._request import RequestError, Translation, pick, read, refuse
 from ._request_history import History
 from ._request_tools import Toolbox
 from ._wire import Object
@@ -47,9 +47,7 @@ class _Format(Struct):
 
 
 def to_chat(fields: Object, translation: Translation) -> tuple[Object, Client]:
-    for name, why in _REFUSED.items():
-        if fields.get(name):
-            raise RequestError(name, why)
+    refuse(fields, _REFUSED)
     request = read(fields, _Request)
     translation.drop_others(fields, *_SAME, *_REFUSED, *_Request.__struct_fields__)
 

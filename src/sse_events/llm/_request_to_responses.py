@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ._carry import unpack
 from ._json import present
-from ._request import RequestError, Translation, pick, read
+from ._request import RequestError, Translation, pick, read, refuse
 from ._tools import unwrap_input
 from ._wire import Object
 from ._writer import Client
@@ -126,9 +126,7 @@ class _Request(Struct):
 
 
 def to_responses(fields: Object, translation: Translation) -> tuple[Object, Client]:
-    for name, why in _REFUSED.items():
-        if fields.get(name):
-            raise RequestError(name, why)
+    refuse(fields, _REFUSED)
     request = read(fields, _Request)
     if request.n not in (None, 1):
         raise RequestError("n", "A Responses upstream gives one choice.")
