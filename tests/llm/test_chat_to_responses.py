@@ -148,6 +148,14 @@ def test_output_keeps_its_order_as_items():
     assert [part["type"] for part in output[3]["content"]] == ["output_text", "refusal"]
 
 
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "reasoning_text"])
+def test_reasoning_is_output_under_any_of_its_names(field):
+    relay = ChatToResponses()
+    output = run(relay, chunk(**{field: "h"}), chunk(**{field: "m"}), *STOP)
+    assert read_responses(output).reasoning == "hm"
+    assert (relay.stats.saw_output, relay.stats.skipped) == (True, 0)
+
+
 def test_reasoning_in_several_fields_goes_out_once():
     details = [{"type": "reasoning.text", "text": "hm"}]
     all_three = chunk(reasoning="hm", reasoning_content="hm", reasoning_details=details)

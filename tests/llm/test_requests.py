@@ -332,6 +332,11 @@ THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}], "s
                 "reasoning_details": [detail(text="hm", signature="sig"), ENCRYPTED],
             },
         ),
+        (
+            [chunk(reasoning_text="h"), chunk(reasoning_text="m", reasoning_opaque="sig")],
+            [],
+            {"reasoning_text": "hm", "reasoning_opaque": "sig"},
+        ),
         ([chunk(content=[THINKING])], [], {"content": [THINKING]}),
         ([], [chunk(extra_content=SIGNATURE)], {"extra_content": SIGNATURE}),
     ],
@@ -358,6 +363,12 @@ def test_a_responses_upstreams_reasoning_goes_back_through_a_chat_client():
     )
     assistant = final_completion(output).choices[0].message.model_dump(exclude_none=True)
     assert to_responses(HI, assistant).body["input"][1:3] == items
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "reasoning_text"])
+def test_a_chat_clients_plain_reasoning_goes_back_as_a_summary(field):
+    [item] = to_responses({"role": "assistant", field: "hm"}).body["input"]
+    assert item == {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]}
 
 
 # Clients have stored values of version 1, so these must open in every release.

@@ -22,6 +22,7 @@ CHAT = [
     *(chunk(content=text) for text in TEXTS),
     *(chunk(content="b", **{name: "c"}) for name in ("refusal", "reasoning", "role", "unknown")),
     chunk(content="b", reasoning_content="c"),
+    chunk(content="b", reasoning_text="c"),
     chunk(content="b", reasoning_details=[{"type": "reasoning.text", "text": "c"}]),
     chunk(content="b", tool_calls=[{"id": "c", "function": {"name": "f"}}]),
     chunk(content="b", function_call={"name": "f"}),

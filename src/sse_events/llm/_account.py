@@ -138,7 +138,7 @@ class Account:
             self._see_identity(chunk.id, chunk.model)
         for choice in chunk.choices or ():
             if not stats.saw_output and (delta := choice.delta or choice.message):
-                thought = delta.reasoning_content or delta.reasoning or delta.reasoning_details
+                thought = delta.thought() or delta.reasoning_details
                 call = delta.tool_calls or delta.function_call
                 stats.saw_output = bool(delta.content or delta.refusal or thought or call)
             if choice.finish_reason and not choice.index:

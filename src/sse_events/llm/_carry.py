@@ -15,7 +15,7 @@ from ._json import dumps, loads
 from ._wire import Object
 
 PREFIX = "sse-events.v1."
-TEXT_FIELDS = ("reasoning_content", "reasoning")
+TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")
 CALL_FIELDS = ("extra_content", "provider_specific_fields", "thought_signature")
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}

@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from .._backend import Frame
 from ._account import PROTOCOLS
-from ._carry import OPAQUE_FIELDS, detail_text
+from ._carry import OPAQUE_FIELDS, TEXT_FIELDS, detail_text
 from ._chat_calls import ChatCalls
 from ._converter import Converter
 from ._json import ANY, loads
@@ -103,7 +103,7 @@ class ChatToResponses(Converter[ResponsesWriter]):
 
     def _read_delta(self, delta: Delta, choice: Choice) -> None:
         writer = self._writer
-        reasons = delta.reasoning_content or delta.reasoning or delta.reasoning_details
+        reasons = delta.thought() or delta.reasoning_details
         if reasons:
             self._read_reasoning(delta)
 
@@ -143,14 +143,13 @@ class ChatToResponses(Converter[ResponsesWriter]):
             for detail in delta.reasoning_details or ()
             if detail_text(detail) or detail.get("signature") or detail.get("data")
         ]
-        text = delta.reasoning_content or delta.reasoning or "".join(map(detail_text, details))
+        text = delta.thought() or "".join(map(detail_text, details))
         if not (text or details):
             return
         thought = writer.thought()
-        if delta.reasoning_content:
-            thought.fields.add("reasoning_content")
-        if delta.reasoning:
-            thought.fields.add("reasoning")
+        for name in TEXT_FIELDS:
+            if getattr(delta, name):
+                thought.fields.add(name)
         for detail in details:
             # Text that goes out is counted then.
             unsent = max(len(detail_text(detail)) - len(text) // len(details), 0)

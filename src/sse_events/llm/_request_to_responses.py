@@ -94,6 +94,7 @@ class _Message(Struct):
     audio: Object | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_text: str | None = None
     reasoning_details: list[Object] | None = None
 
 
@@ -275,7 +276,8 @@ class _Input:
                 items.append({"type": "reasoning", **kept})
             else:
                 self._translation.drop("messages.reasoning_details")
-        if not items and (text := message.reasoning_content or message.reasoning):
+        text = message.reasoning_content or message.reasoning or message.reasoning_text
+        if text and not items:
             items.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": text}]})
         return items
 

@@ -22,6 +22,7 @@ class _TextDelta(Wire, forbid_unknown_fields=True):
     refusal: _NoText = None
     reasoning_content: _NoText = None
     reasoning: _NoText = None
+    reasoning_text: _NoText = None
     reasoning_details: _NoItems = None
     tool_calls: _NoItems = None
     function_call: None = None

@@ -99,12 +99,17 @@ class Delta(Wire):
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_text: str | None = None
     reasoning_details: list[Object] | None = None
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None
     annotations: list[Object] | None = None
     extra_content: Any = None
     reasoning_opaque: Any = None
+
+    def thought(self) -> str | None:
+        """The reasoning's text, under whichever name this provider gives it."""
+        return self.reasoning_content or self.reasoning or self.reasoning_text
 
 
 class Logprobs(Wire):
