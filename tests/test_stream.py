@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from itertools import repeat
 
 import anyio
@@ -20,6 +19,7 @@ from sse_events import (
     Stream,
     StreamConsumedError,
 )
+from tests.assembler.traced import Traced
 from tests.twins import END, close, collect, entered, iterate, on_loop, pull
 
 A, B, FINAL = b"data: a\n\n", b"data: b\n\n", b"data: end\n\n"
@@ -330,12 +330,9 @@ def test_mistaken_arguments_are_named():
 
 
 def test_a_view_keeps_nothing_of_earlier_frames():
-    tracemalloc.start()
-    try:
+    with Traced() as traced:
         assert sum(1 for _ in Stream(repeat(A, 20_000)).events()) == 20_000
-        assert tracemalloc.get_traced_memory()[1] < 50_000
-    finally:
-        tracemalloc.stop()
+    assert traced.peak < 50_000
 
 
 def test_importing_loads_no_event_loop_and_no_client():

@@ -151,9 +151,11 @@ class Watcher:
             return False
         if kind == "error" and stats.protocol:
             self.account.see_error()
+        stop = False
         if listener is None:
             self.run = watching_run(self.account, payload)
-        stop = listener is not None and listener(payload, frame)
+        else:
+            stop = listener(payload, frame)
         if stats.event_types_truncated:
             self.run = None  # Its type may be one that is not counted.
         return stop
