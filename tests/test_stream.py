@@ -74,7 +74,7 @@ class AsyncSource(Source):
 
 @pytest.fixture(params=["sync", "asyncio", "trio"])
 def kind(request, backend, monkeypatch):
-    monkeypatch.setattr("sse_events._views.Assembler", backend.Assembler)
+    monkeypatch.setattr("sse_events._streams._base.Assembler", backend.Assembler)
     return request.param
 
 

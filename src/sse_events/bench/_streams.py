@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._backend import BACKEND, Assembler, Frame
-from .._stream import Stream
+from .._streams._sync import Stream
 from ..clients import accelerate
 from ._race import Contender, Race, Result, Row, Suite
 from ._workloads import chat_events, cut, tokens, write

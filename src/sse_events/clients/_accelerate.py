@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from functools import wraps
 from typing import Any, TypeVar, Unpack
 
-from .._async_stream import AsyncStream
 from .._backend import Frame
-from .._stream import Stream
+from .._streams._async import AsyncStream
+from .._streams._sync import Stream
 from ._errors import UnsupportedClientError
 from ._open import Options
 

@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any, TypedDict, Unpack
 
-from .._async_stream import AsyncStream
-from .._loops import run_at_most, running_trio
-from .._stream import Stream
-from .._views import OnIncomplete
+from .._streams._async import AsyncStream
+from .._streams._base import OnIncomplete
+from .._streams._loops import run_at_most, running_trio
+from .._streams._sync import Stream
 from ._errors import ResponseError
 from ._responses import Response, adapt, adapt_async
 

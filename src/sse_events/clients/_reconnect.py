@@ -9,9 +9,9 @@ from typing import Any
 
 from .._encode import EncodeError
 from .._events import Event, EventDecoder
-from .._loops import run_shielded, sleep
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from .._stream import Stream
+from .._streams._loops import run_shielded, sleep
+from .._streams._sync import Stream
 from ._errors import ReconnectError, ResponseError
 from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
 from ._responses import adapt, adapt_async, is_a

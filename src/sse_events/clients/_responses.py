@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .._loops import run_shielded
+from .._streams._loops import run_shielded
 from ._errors import UnsupportedClientError
 
 _READ_BYTES = 64 * 1024

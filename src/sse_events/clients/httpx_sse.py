@@ -10,7 +10,7 @@ import httpx
 from .. import _errors
 from .._backend import Frame
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from .._stream import Stream
+from .._streams._sync import Stream
 from ._open import AsyncResponseStream, Options
 from ._responses import from_async_httpx, read_httpx
 

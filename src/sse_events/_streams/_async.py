@@ -1,4 +1,4 @@
-"""Frames pulled from an async source of chunks: the twin of _stream.py, with its invariants.
+"""Frames pulled from an async source of chunks: the twin of _sync.py, with its invariants.
 
 The view is a class and not a generator. A generator left by `break` would be finalised later, in
 another task, and on trio with a warning.
@@ -8,11 +8,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from types import AsyncGeneratorType
 from typing import TYPE_CHECKING, Any, Generic, Self
 
-from ._backend import Frame
-from ._events import Event, EventDecoder
-from ._loops import run_shielded, shield
-from ._model import DEFAULT_MAX_FRAME_BYTES
-from ._views import (
+from .._backend import Frame
+from .._events import Event, EventDecoder
+from .._model import DEFAULT_MAX_FRAME_BYTES
+from ._base import (
     DONE,
     SKIP,
     BaseStream,
@@ -24,6 +23,7 @@ from ._views import (
     to_events,
     with_data,
 )
+from ._loops import run_shielded, shield
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer

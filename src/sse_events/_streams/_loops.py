@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from ._views import log_close_failure
+from ._base import log_close_failure
 
 
 def running_trio() -> Any:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Final, Literal, TypeVar
 
-from ._backend import Assembler, Frame
-from ._errors import IncompleteStreamError, SSEError
-from ._events import Event, EventDecoder
+from .._backend import Assembler, Frame
+from .._errors import IncompleteStreamError, SSEError
+from .._events import Event, EventDecoder
 
 T = TypeVar("T")
 OnIncomplete = Literal["raise", "discard"]

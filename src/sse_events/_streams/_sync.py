@@ -1,4 +1,4 @@
-"""Frames pulled from a source of chunks. _async_stream.py is the twin.
+"""Frames pulled from a source of chunks. _async.py is the twin.
 
 Invariants:
 - The view sets `_reading` and then tests `_closed`; `close` does the reverse. So one always sees
@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from types import GeneratorType
 from typing import TYPE_CHECKING, Self
 
-from ._backend import Frame
-from ._events import Event, EventDecoder
-from ._model import DEFAULT_MAX_FRAME_BYTES
-from ._views import (
+from .._backend import Frame
+from .._events import Event, EventDecoder
+from .._model import DEFAULT_MAX_FRAME_BYTES
+from ._base import (
     DONE,
     SKIP,
     BaseStream,
