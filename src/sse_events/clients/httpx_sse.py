@@ -1,4 +1,4 @@
-"""The API of httpx-sse 0.4 on this assembler. docs/clients.md lists where the two differ."""
+"""The API of httpx-sse 0.4 on this assembler. docs/drop-ins.md lists where the two differ."""
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
