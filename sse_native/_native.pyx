@@ -26,6 +26,7 @@ from capi cimport (
     bytes_size,
     new_bytes,
     new_str,
+    new_triple,
     resize_bytes,
     set_size,
     str_data,
@@ -34,6 +35,7 @@ from capi cimport (
 
 from sys import intern
 
+from sse_events._events import Event
 from sse_events._model import (
     DEFAULT_MAX_FRAME_BYTES,
     Disposition,
@@ -42,6 +44,7 @@ from sse_events._model import (
     byte_view,
     check_limit,
     closed_error,
+    copy_chunk,
 )
 
 cdef enum:
@@ -60,6 +63,8 @@ cdef object COMPLETE = Disposition.COMPLETE
 cdef object INCOMPLETE = Disposition.INCOMPLETE
 cdef object CANCELLED = Disposition.CANCELLED
 cdef object SIZE_LIMIT = Disposition.SIZE_LIMIT
+
+cdef object EVENT_TYPE = Event  # Quicker to reach than a global of the module.
 
 # Interned, as the attribute names in compiled Python code are.
 cdef object TEXT = intern("text"), EVENT = intern("event"), DATA = intern("data")
@@ -90,6 +95,15 @@ cdef struct Fields:
 cdef struct Cursor:
     Py_ssize_t lf
     Py_ssize_t cr
+
+# A chunk, and how far its scan has come.
+cdef struct Scan:
+    const char *chunk
+    Py_ssize_t size
+    void *whole  # The chunk's own object, if a frame may keep that as its raw bytes.
+    Py_ssize_t start  # Where the current frame starts: below 0 if it started in an earlier chunk.
+    Py_ssize_t pos
+    Cursor cursor
 
 
 cdef inline Py_ssize_t find(
@@ -188,6 +202,24 @@ cdef inline decode(const char *value, Py_ssize_t size):
     return adopt(text)
 
 
+cdef bytes join_data(const Fields *fields, const char *frame, Py_ssize_t size):
+    cdef Py_ssize_t pos = BOM_SIZE if fields.bom else 0
+    cdef Py_ssize_t end, filled = 0
+    cdef Cursor cursor = Cursor(0, 0)
+    cdef Span value
+    cdef bytes joined = PyBytes_FromStringAndSize(NULL, fields.data.size)
+    cdef char *out = bytes_data(<void *>joined)
+    memset(out, LF, fields.data.size)
+    while pos < size:
+        end = find_line_end(&cursor, frame, pos, size)
+        value = value_of(b"data", 4, frame, pos, end)
+        if value.start and filled + value.size <= fields.data.size:
+            memcpy(out + filled, frame + value.start, value.size)
+            filled += value.size + 1
+        pos = end + 1
+    return joined
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
@@ -264,23 +296,7 @@ cdef class Frame:
         return self._decode(self._fields.event) if self._name is None else self._name
 
     cdef bytes _join_data(self):
-        cdef const char *raw = self._start()
-        cdef Py_ssize_t size = len(self.raw)
-        cdef Py_ssize_t pos = BOM_SIZE if self._fields.bom else 0
-        cdef Py_ssize_t end, filled = 0
-        cdef Cursor cursor = Cursor(0, 0)
-        cdef Span value
-        cdef bytes joined = PyBytes_FromStringAndSize(NULL, self._fields.data.size)
-        cdef char *out = bytes_data(<void *>joined)
-        memset(out, LF, self._fields.data.size)
-        while pos < size:
-            end = find_line_end(&cursor, raw, pos, size)
-            value = value_of(b"data", 4, raw, pos, end)
-            if value.start and filled + value.size <= self._fields.data.size:
-                memcpy(out + filled, raw + value.start, value.size)
-                filled += value.size + 1
-            pos = end + 1
-        return joined
+        return join_data(&self._fields, self._start(), len(self.raw))
 
     @property
     def _identity(self):
@@ -292,11 +308,6 @@ cdef class Frame:
 
     def __hash__(self):
         return hash(self.raw)
-
-    def __reduce__(self):
-        from sse_events._backend import restore_frame
-
-        return restore_frame, self._identity
 
     def __repr__(self):
         return f"<Frame {self.raw[:200]!r}{'...' if len(self.raw) > 200 else ''}>"
@@ -353,12 +364,14 @@ cdef class Assembler:
     def finish(self):
         """End the stream. A partial frame is dropped and counted."""
         cdef list frames = []
+        cdef Scan scan
         with cython.critical_section(self):
             if not self._open:
                 raise closed_error(self._overflow)
             if self._state == BLANK_CR:
-                self._open = False  # As in `_scan`.
-                self._take_frame(frames, b"", -self._held, 0, NULL)
+                self._open = False  # As in `_feed`.
+                self._begin(&scan, b"", 0, NULL)
+                frames.append(self._take_frame(&scan))
             self._close(INCOMPLETE if self._held else COMPLETE, self._held)
             return Ending(frames, self._disposition, self._discarded)
 
@@ -397,41 +410,48 @@ cdef class Assembler:
                 PyBuffer_Release(&buffer)
 
     cdef inline list _feed(self, const char *chunk, Py_ssize_t size, void *whole):
-        """`whole` is the chunk's own object, if a frame may keep that as its raw bytes."""
         cdef list frames = []
+        cdef Scan scan
         with cython.critical_section(self):
             if not self._open:
                 raise closed_error(self._overflow)
-            if (
-                self._state == IN_LINE
-                and self._held + size <= min(self._max_frame, self._max_line)
-                and not memchr(chunk, LF, size)
-                and not memchr(chunk, CR, size)
-            ):
-                self._open = False  # As in `_scan`.
-                self._hold(chunk, -self._held, size)  # The middle of a line.
-                self._open = True
-            else:
-                self._scan(frames, chunk, size, whole)
+            # Closed until the scan is through: if an allocation fails, bytes are lost, and the
+            # stream must not go on as if they were not.
+            self._open = False
+            self._begin(&scan, chunk, size, whole)
+            while scan.pos < size and self._scan(&scan):
+                frames.append(self._take_frame(&scan))
+            self._open = self._overflow is None
+            if not self._open and not frames:
+                raise closed_error(self._overflow)
         return frames
 
-    cdef inline int _scan(
-        self, list frames, const char *chunk, Py_ssize_t size, void *whole
+    cdef inline int _begin(
+        self, Scan *scan, const char *chunk, Py_ssize_t size, void *whole
     ) except -1:
+        """Start the scan of a chunk. The middle of a line needs none, and is only kept."""
+        scan[0] = Scan(chunk, size, whole, -self._held, 0, Cursor(0, 0))
+        if (
+            self._state == IN_LINE
+            and self._held + size <= min(self._max_frame, self._max_line)
+            and find_line_end(&scan.cursor, chunk, 0, size) == size
+        ):
+            self._hold(chunk, scan.start, size)
+            scan.pos = size
+        return 0
+
+    cdef inline int _scan(self, Scan *scan) except -1:
+        """Go on to the end of a frame and return 1, or to that of the chunk and return 0."""
+        cdef const char *chunk = scan.chunk
+        cdef Py_ssize_t size = scan.size, start = scan.start, pos = scan.pos, stop
         cdef State state = self._state
-        cdef Py_ssize_t start = -self._held  # Where the current frame starts in the chunk.
-        cdef Py_ssize_t pos = 0, stop
-        cdef Cursor cursor = Cursor(0, 0)
         cdef char byte
-        # Closed until the scan is through: if an allocation fails, bytes are lost, and the
-        # stream must not go on as if they were not.
-        self._open = False
         while pos < size:
             byte = chunk[pos]
             if state == BLANK_CR and byte != LF:
                 pass  # The frame ended with the CR.
             elif pos - start >= self._max_frame:
-                return self._refuse(frames, "frame_too_large", self._max_frame, 0)
+                return self._refuse("frame_too_large", self._max_frame, 0)
             elif state == STREAM_START:
                 if byte != BOM[pos - start]:
                     state = LINE_START if pos == start else IN_LINE
@@ -444,14 +464,14 @@ cdef class Assembler:
                 if state != IN_LINE:
                     self._line_start = pos - start
                 stop = min(start + self._max_frame, size)
-                pos = find_line_end(&cursor, chunk, pos, stop)
+                pos = find_line_end(&scan.cursor, chunk, pos, stop)
                 if pos - start - self._line_start > self._max_line:
-                    return self._refuse(frames, "line_too_long", self._max_line, self._line_start)
+                    return self._refuse("line_too_long", self._max_line, self._line_start)
                 if pos == stop:
                     state = IN_LINE
                 else:
                     self._end_line(chunk, start, pos)
-                    state = LINE_START if pos == cursor.lf else AFTER_CR
+                    state = LINE_START if pos == scan.cursor.lf else AFTER_CR
                     pos += 1
                 continue
             else:
@@ -462,13 +482,11 @@ cdef class Assembler:
                 if state == LINE_START and byte == CR:
                     state = BLANK_CR
                     continue
-            self._take_frame(frames, chunk, start, pos, whole)
-            state, start = LINE_START, pos
+            self._state, scan.pos = LINE_START, pos
+            return 1
 
-        if start < size:
-            self._hold(chunk, start, size)
-        self._state = state
-        self._open = True
+        self._hold(chunk, start, size)
+        self._state, scan.pos = state, size
         return 0
 
     cdef inline int _end_line(self, const char *chunk, Py_ssize_t start, Py_ssize_t end) except -1:
@@ -490,16 +508,20 @@ cdef class Assembler:
         self._held = size
         return tail
 
-    cdef inline int _take_frame(
-        self, list frames, const char *chunk, Py_ssize_t start, Py_ssize_t end, void *whole
-    ) except -1:
-        """Add the frame that ends at the chunk's offset `end`. A large tail goes with it."""
-        cdef Py_ssize_t size = end - start
+    cdef inline const char *_frame_bytes(self, Scan *scan) except NULL:
+        """The frame that the scan has ended, in one piece."""
+        if scan.start < 0:
+            return self._hold(scan.chunk, scan.start, scan.pos)
+        return scan.chunk + scan.start
+
+    cdef inline Frame _take_frame(self, Scan *scan):
+        """The frame that the scan has ended. A large tail goes with it."""
+        cdef Py_ssize_t size = scan.pos - scan.start
         cdef Frame frame = Frame.__new__(Frame)
-        cdef const char *raw = self._hold(chunk, start, end) if start < 0 else chunk + start
-        if start == 0 and whole and end == bytes_size(whole):
-            frame.raw = <bytes>whole
-        elif start < 0 and bytes_size(self._tail) > SMALL_TAIL:
+        cdef const char *raw = self._frame_bytes(scan)
+        if scan.start == 0 and scan.whole and size == scan.size:
+            frame.raw = <bytes>scan.whole
+        elif scan.start < 0 and bytes_size(self._tail) > SMALL_TAIL:
             # It keeps its spare room, an eighth at most. Shrunk, it would teach glibc to map fresh
             # pages for each large frame, and faulting those in costs more than all the rest.
             set_size(self._tail, size)
@@ -511,11 +533,43 @@ cdef class Assembler:
         if 0 < self._fields.event.size <= SMALL_NAME:
             frame._name = self._share_name(frame._start(), self._fields.event)
         frame._fields = self._fields
-        frames.append(frame)
+        self._next_frame(scan)
+        return frame
+
+    cdef inline _take_event(self, Scan *scan, decoder):
+        """What `decoder.decode` would make of `_take_frame`, with no frame or copy in between."""
+        cdef const char *raw = self._frame_bytes(scan)
+        cdef Fields *fields = &self._fields
+        name = data = id = retry = None
+        if fields.id.start:
+            id = decode(raw + fields.id.start, fields.id.size)
+        if fields.has_retry:
+            retry = fields.retry
+        if fields.more_data:
+            data = join_data(fields, raw, scan.pos - scan.start).decode("utf-8", "replace")
+        elif fields.data.start:
+            data = decode(raw + fields.data.start, fields.data.size)
+        if not fields.event.size:
+            name = "message"
+        elif fields.event.size <= SMALL_NAME:
+            name = self._share_name(raw, fields.event)
+        if name is None:
+            name = decode(raw + fields.event.start, fields.event.size)
+        if scan.start < 0 and bytes_size(self._tail) > SMALL_TAIL:
+            Py_CLEAR(self._tail)
+        self._next_frame(scan)
+
+        if id is not None:
+            decoder.last_event_id = id
+        if retry is not None:
+            decoder.retry = retry
+        return None if data is None else new_triple(EVENT_TYPE, name, data, decoder.last_event_id)
+
+    cdef inline void _next_frame(self, Scan *scan) noexcept:
         memset(&self._fields, 0, sizeof(Fields))
         self._held = 0
-        self._offset += size
-        return 0
+        self._offset += scan.pos - scan.start
+        scan.start = scan.pos
 
     cdef inline _share_name(self, const char *frame, Span span):
         """The name as a str that a run of frames shares, or None if it is not ASCII."""
@@ -528,14 +582,10 @@ cdef class Assembler:
             self._name = decode(name, span.size) if is_ascii(name, span.size) else None
         return self._name
 
-    cdef int _refuse(
-        self, list frames, str classification, Py_ssize_t limit, Py_ssize_t start
-    ) except -1:
+    cdef int _refuse(self, str classification, Py_ssize_t limit, Py_ssize_t start) except -1:
         """Close at the first byte past `limit`, counted from `start` in the frame."""
         self._close(SIZE_LIMIT, start + limit + 1)
         self._overflow = (classification, limit, self._offset)
-        if not frames:
-            raise closed_error(self._overflow)
         return 0
 
     cdef void _close(self, disposition, Py_ssize_t discarded) noexcept:
@@ -544,3 +594,87 @@ cdef class Assembler:
         self._discarded = discarded
         self._held = 0
         Py_CLEAR(self._tail)
+
+
+@cython.final
+cdef class Reader:
+    """Gives the frames of one chunk after another, one at a time. With a decoder, their events.
+
+    It is the only user of its assembler, and the assembler's critical section guards both.
+    """
+
+    cdef readonly Assembler assembler
+    cdef public object decoder
+    cdef bint _closed
+    cdef bint _reading
+    cdef bytes _chunk  # Keeps the scan's bytes alive.
+    cdef Scan _scan
+
+    def __cinit__(self, Assembler assembler not None):
+        self.assembler = assembler
+
+    @property
+    def closed(self):
+        with cython.critical_section(self.assembler):
+            return self._closed
+
+    @closed.setter
+    def closed(self, bint closed):
+        with cython.critical_section(self.assembler):
+            self._closed = closed
+
+    @property
+    def reading(self):
+        with cython.critical_section(self.assembler):
+            return self._reading
+
+    @reading.setter
+    def reading(self, bint reading):
+        with cython.critical_section(self.assembler):
+            self._reading = reading
+
+    def push(self, chunk, /):
+        """Take the chunk that a read gave, and return what `pull` does."""
+        return self._push(chunk)
+
+    def pull(self):
+        """The chunk's next item, or None when it is time to read again."""
+        with cython.critical_section(self.assembler):
+            return self._pull()
+
+    def view(self, chunks, guard, last):
+        """Inside the context manager `guard`, yield the items of `chunks` and then `last`."""
+        with guard:
+            self.pull()
+            for chunk in chunks:
+                item = self._push(chunk)
+                while item is not None:
+                    yield item
+                    with cython.critical_section(self.assembler):
+                        item = self._pull()
+            yield from last
+
+    cdef inline _push(self, chunk):
+        cdef void *whole
+        if not PyBytes_CheckExact(chunk):
+            chunk = copy_chunk(chunk)
+        whole = <void *>chunk
+        with cython.critical_section(self.assembler):
+            self._reading = False
+            self._chunk = <bytes>chunk
+            self.assembler._begin(&self._scan, bytes_data(whole), bytes_size(whole), whole)
+            return self._pull()
+
+    cdef inline _pull(self):
+        cdef Scan *scan = &self._scan
+        if self._closed or not self.assembler._open:
+            raise closed_error(self.assembler._overflow)
+        while scan.pos < scan.size and self.assembler._scan(scan):
+            if self.decoder is None:
+                return self.assembler._take_frame(scan)
+            if (event := self.assembler._take_event(scan, self.decoder)) is not None:
+                return event
+        if not self.assembler._open:  # A size limit, which must not wait for another read.
+            raise closed_error(self.assembler._overflow)
+        self._reading = True
+        return None

@@ -17,3 +17,21 @@ cdef extern from "Python.h":
     Py_ssize_t str_size "PyUnicode_GET_LENGTH" (void *)
 
     object adopt "(PyObject *)" (PyObject *)  # Hands a reference that we own to Cython.
+
+
+cdef extern from *:
+    """
+    static inline PyObject *new_triple(PyObject *type, PyObject *a, PyObject *b, PyObject *c) {
+        PyTupleObject *triple = PyObject_GC_NewVar(PyTupleObject, (PyTypeObject *)type, 3);
+        if (!triple) return NULL;
+    #if PY_VERSION_HEX >= 0x030E0000
+        triple->ob_hash = -1;
+    #endif
+        PyTuple_SET_ITEM(triple, 0, Py_NewRef(a));
+        PyTuple_SET_ITEM(triple, 1, Py_NewRef(b));
+        PyTuple_SET_ITEM(triple, 2, Py_NewRef(c));
+        return (PyObject *)triple;
+    }
+    """
+    # A named tuple of three strs. They make no cycle, so the collector is not told of it.
+    object new_triple(object type, object a, object b, object c)

@@ -1,8 +1,9 @@
 import sysconfig
-from importlib import import_module
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from sse_events._backend import load
 
 settings.register_profile(
     "seeded",
@@ -44,4 +45,4 @@ def pytest_sessionfinish(session):
 @pytest.fixture(scope="session", params=[pytest.param("native", marks=pytest.mark.native), "pure"])
 def backend(request):
     """Each backend's module. A missing extension is an error here, never a skip."""
-    return import_module(f"sse_events._{request.param}")
+    return load(request.param)

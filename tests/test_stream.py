@@ -75,6 +75,7 @@ class AsyncSource(Source):
 @pytest.fixture(params=["sync", "asyncio", "trio"])
 def kind(request, backend, monkeypatch):
     monkeypatch.setattr("sse_events._streams._base.Assembler", backend.Assembler)
+    monkeypatch.setattr("sse_events._streams._base.Reader", backend.Reader)
     return request.param
 
 

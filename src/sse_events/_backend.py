@@ -1,9 +1,26 @@
 """Picks the assembler: native when it imports, unless SSE_EVENTS_BACKEND says otherwise."""
 
+import copyreg
 import os
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal
+
+
+def restore_frame(raw: bytes, bom: bool) -> "Frame":
+    """Unpickle a frame of either backend. Stored pickles name this function: it cannot move."""
+    assembler = Assembler(max_frame_bytes=None)
+    if not bom:
+        assembler.feed(b"\n")  # Past the start of the stream, a BOM is not skipped.
+    [frame] = assembler.feed(raw) + assembler.finish().frames
+    return frame
+
+
+def load(name: str) -> ModuleType:
+    """Import a backend. Its pickles name this module, so that the other backend can read them."""
+    module = import_module(f"sse_events._{name}")
+    copyreg.pickle(module.Frame, lambda frame: (restore_frame, frame._identity))
+    return module
 
 
 def _choose(wanted: str) -> tuple[Literal["native", "pure"], ModuleType]:
@@ -11,14 +28,14 @@ def _choose(wanted: str) -> tuple[Literal["native", "pure"], ModuleType]:
         raise ImportError(f"SSE_EVENTS_BACKEND must be 'native' or 'pure', not {wanted!r}")
     if wanted != "pure":
         try:
-            return "native", import_module("sse_events._native")
+            return "native", load("native")
         except ImportError as error:
             if wanted == "native":
                 raise ImportError(
                     "SSE_EVENTS_BACKEND is 'native', but the compiled extension is missing: "
                     "install a wheel, or reinstall with a C compiler"
                 ) from error
-    return "pure", import_module("sse_events._pure")
+    return "pure", load("pure")
 
 
 BACKEND, _module = _choose(os.environ.get("SSE_EVENTS_BACKEND", ""))
@@ -26,14 +43,6 @@ BACKEND, _module = _choose(os.environ.get("SSE_EVENTS_BACKEND", ""))
 if TYPE_CHECKING:
     from ._native import Assembler as Assembler
     from ._native import Frame as Frame
+    from ._native import Reader as Reader
 else:
-    Assembler, Frame = _module.Assembler, _module.Frame
-
-
-def restore_frame(raw: bytes, bom: bool) -> Frame:
-    """Unpickle a frame of either backend. Stored pickles name this function: it cannot move."""
-    assembler = Assembler(max_frame_bytes=None)
-    if not bom:
-        assembler.feed(b"\n")  # Past the start of the stream, a BOM is not skipped.
-    [frame] = assembler.feed(raw) + assembler.finish().frames
-    return frame
+    Assembler, Frame, Reader = _module.Assembler, _module.Frame, _module.Reader

@@ -1,8 +1,9 @@
 """The browser's view of frames, as the WHATWG HTML standard defines it."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ._backend import Frame
+if TYPE_CHECKING:
+    from ._native import Frame
 
 
 class Event(NamedTuple):
@@ -26,7 +27,7 @@ class EventDecoder:
         self.last_event_id = last_event_id
         self.retry: int | None = None
 
-    def decode(self, frame: Frame) -> Event | None:
+    def decode(self, frame: "Frame") -> Event | None:
         """Note the frame's id and retry time, and return its event if it has a data field."""
         if (id := frame.id) is not None:
             self.last_event_id = id

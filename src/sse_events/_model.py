@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ._errors import AssemblerClosedError, IncompleteStreamError, SizeLimitError, SSEError
 
 if TYPE_CHECKING:
-    from ._backend import Frame
     from ._errors import Classification
+    from ._native import Frame
 
 DEFAULT_MAX_FRAME_BYTES = 16 * 1024 * 1024
 MAX_RETRY = 2**31 - 1
@@ -65,6 +65,12 @@ def byte_view(chunk: object) -> memoryview:
         if not view.c_contiguous:
             raise TypeError("feed() got a buffer with gaps: pass contiguous bytes")
         return view.cast("B") if view.nbytes else memoryview(b"")
+
+
+def copy_chunk(chunk: object) -> bytes:
+    """A chunk that is not `bytes`, as bytes: its owner may change it while it is being read."""
+    with byte_view(chunk) as view:
+        return bytes(view)
 
 
 def closed_error(overflow: "tuple[Classification, int, int] | None") -> SSEError:

@@ -1,9 +1,12 @@
 """The interface of both backends."""
 
-from typing import final
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, final
 
 from typing_extensions import Buffer
 
+from ._events import EventDecoder
 from ._model import Disposition, Ending, Line
 
 @final
@@ -71,3 +74,25 @@ class Assembler:
 
     def reset(self) -> None:
         """Start a new stream with the same limits."""
+
+@final
+class Reader:
+    """The engine of a stream's views, and not public. Nothing is decoded before it is asked for."""
+
+    decoder: EventDecoder | None  # With one the items are events, and without it frames.
+    closed: bool  # Once it is set, `push` and `pull` raise `AssemblerClosedError`.
+    reading: bool  # Set from the None that asks for a chunk until that chunk is pushed.
+
+    def __init__(self, assembler: Assembler) -> None: ...
+    @property
+    def assembler(self) -> Assembler: ...
+    def push(self, chunk: Buffer, /) -> Any:
+        """Take the chunk that a read gave, and return what `pull` does."""
+
+    def pull(self) -> Any:
+        """The chunk's next item, or None when it is time to read again."""
+
+    def view(
+        self, chunks: Iterator[Buffer], guard: AbstractContextManager[object], last: Iterable[Any]
+    ) -> Generator[Any]:
+        """Inside the context manager `guard`, yield the items of `chunks` and then `last`."""

@@ -8,11 +8,13 @@ Invariants:
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, final
 
 from ._errors import Classification
+from ._events import EventDecoder
 from ._model import (
     DEFAULT_MAX_FRAME_BYTES,
     MAX_RETRY,
@@ -22,11 +24,13 @@ from ._model import (
     byte_view,
     check_limit,
     closed_error,
+    copy_chunk,
 )
 
 LF, CR = 10, 13
 BOM = b"\xef\xbb\xbf"
 SMALL_TAIL = 2048  # A tail of this size may be read again from its start; a larger one never is.
+SLICE = 16384  # A reader feeds this much at a time, so that few frames are held at once.
 CANCELLED = Disposition.CANCELLED
 
 # Where the last byte left the scan.
@@ -146,11 +150,6 @@ class Frame:
 
     def __hash__(self) -> int:
         return hash(self._raw)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ._backend import restore_frame
-
-        return restore_frame, self._identity
 
     def __repr__(self) -> str:
         return f"<Frame {self._raw[:200]!r}{'...' if len(self._raw) > 200 else ''}>"
@@ -369,3 +368,60 @@ class Assembler:
         self._disposition = disposition
         self._discarded = discarded
         self._tail.clear()
+
+
+@final
+class Reader:
+    """Gives the frames of one chunk after another, one at a time. With a decoder, their events."""
+
+    __slots__ = ("_chunk", "_frames", "_pos", "assembler", "closed", "decoder", "reading")
+
+    def __init__(self, assembler: Assembler) -> None:
+        self.assembler = assembler
+        self.decoder: EventDecoder | None = None
+        self.closed = False
+        self.reading = False
+        self._chunk = b""
+        self._pos = 0  # How much of the chunk the assembler has had.
+        self._frames: list[Any] = []  # Those that wait, the next one last.
+
+    def push(self, chunk: bytes, /) -> Any:
+        """Take the chunk that a read gave, and return what `pull` does."""
+        self.reading = False
+        self._chunk = chunk if type(chunk) is bytes else copy_chunk(chunk)
+        self._pos = 0
+        return self.pull()
+
+    def pull(self) -> Any:
+        """The chunk's next item, or None when it is time to read again."""
+        assembler = self.assembler
+        while not self.closed:
+            if self._frames:
+                if self.decoder is None:
+                    return self._frames.pop()
+                if event := self.decoder.decode(self._frames.pop()):
+                    return event
+            elif assembler._disposition is not None:
+                break  # A size limit, which must not wait for another read.
+            elif (pos := self._pos) < len(self._chunk):
+                self._pos = pos + SLICE
+                self._frames = assembler.feed(self._chunk[pos : self._pos])
+                self._frames.reverse()
+            else:
+                self.reading = True
+                if not self.closed:  # Another thread may have closed since the last test.
+                    return None
+        raise closed_error(assembler._overflow)
+
+    def view(
+        self, chunks: Iterator[bytes], guard: AbstractContextManager[object], last: Iterable[Any]
+    ) -> Generator[Any, None, None]:
+        """Inside the context manager `guard`, yield the items of `chunks` and then `last`."""
+        with guard:
+            self.pull()
+            for chunk in chunks:
+                item = self.push(chunk)
+                while item is not None:
+                    yield item
+                    item = self.pull()
+            yield from last

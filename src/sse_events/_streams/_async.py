@@ -54,19 +54,22 @@ class AsyncStream(BaseStream):
 
     def __aiter__(self) -> "AsyncView[Frame]":
         """Every frame, comments included."""
-        return AsyncView(self, lambda frame: frame, require_done=False)
+        return AsyncView(self)
 
     def events(self, decoder: EventDecoder | None = None) -> "AsyncView[Event]":
         """The events that a browser would dispatch."""
-        return AsyncView(self, to_events(decoder), require_done=False)
+        if decoder is None or type(decoder) is EventDecoder:
+            return AsyncView(self, decoder or EventDecoder())
+        # A subclass may have a `decode` of its own.
+        return MappedView(self, to_events(decoder), require_done=False)
 
     def map(self, fn: Mapper[T], *, require_done: bool = False) -> "AsyncView[T]":
         """What `fn` makes of each frame with non-empty data. It may return `SKIP` or `DONE`."""
-        return AsyncView(self, with_data(fn), require_done)
+        return MappedView(self, with_data(fn), require_done)
 
     async def aclose(self) -> None:
         """Close the source and end the view. Any task may call this, even a cancelled one."""
-        self._closed = True
+        self._reader.closed = True
         try:
             close = take(self._close)
             if close is not None and isinstance(closing := close(), Awaitable):
@@ -90,7 +93,7 @@ class AsyncStream(BaseStream):
 
     async def _finalise(self) -> None:
         # In this task: another could not reset a context variable that the generator has set.
-        if not self._reading and (generator := take(self._generator)):
+        if not self._reader.reading and (generator := take(self._generator)):
             with shield():
                 await self._close_generator(generator)
 
@@ -110,66 +113,84 @@ class AsyncStream(BaseStream):
 class AsyncView(Generic[T]):
     """The one iterator of an `AsyncStream`."""
 
-    def __init__(self, stream: AsyncStream, fn: Mapper[T], require_done: bool) -> None:
-        stream._take_view()
+    def __init__(self, stream: AsyncStream, decoder: EventDecoder | None = None) -> None:
+        stream._take_view(decoder)
         self._stream = stream
-        self._fn = fn
-        self._require_done = require_done
-        self._waiting: Iterator[Frame] = iter(())
-        self._ran_out = False
+        self._reader = stream._reader
+        self._chunks = stream._chunks
+        self._last: Iterator[T] | None = None  # What is left once the source has ended.
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> T:
-        stream = self._stream
-        if stream._closed:
-            raise StopAsyncIteration
-        if stream._reading:
+        reader = self._reader
+        if reader.reading:
+            if reader.closed:
+                raise StopAsyncIteration
             raise RuntimeError("another task is already reading this stream")
         try:
-            while not stream._closed:
-                if (frame := next(self._waiting, None)) is not None:
-                    value = self._fn(frame)
-                    if value is DONE:
-                        stream._reading = True
-                        await stream._drain()
-                        break
-                    if value is not SKIP:
-                        return value
-                elif self._ran_out:
-                    if self._require_done:
-                        raise stream._missing_done()
-                    break
-                elif stream._assembler.disposition is not None:
-                    stream._finish()  # A size limit, which must not wait for another read.
-                else:
-                    stream._reading = True
-                    try:
-                        chunk = await stream._chunks.__anext__()
-                    except Exception as error:
-                        if stream._closed:
-                            break  # The close broke the read.
-                        if not isinstance(error, StopAsyncIteration):
-                            raise
-                        self._ran_out = True
-                    stream._reading = False
-                    if not stream._closed:
-                        self._waiting = iter(
-                            stream._finish() if self._ran_out else stream._assembler.feed(chunk)
-                        )
+            item: T | None = reader.pull()
+            while item is None:
+                item = reader.push(await anext(self._chunks))
+            return item
         except BaseException as error:
-            await self._end()
-            if isinstance(error, StopAsyncIteration):  # It would pass for a clean end.
-                raise RuntimeError("the mapper raised StopAsyncIteration") from error
-            raise
-        await self._end()
-        raise StopAsyncIteration
+            if isinstance(error, StopAsyncIteration):
+                self._last = self._stream._finish()
+            # After a close or the source's end, an error is only the way in which the reads stop.
+            elif not (isinstance(error, Exception) and (reader.closed or self._last)):
+                await self._end()
+                raise
+        return await self._wind_up()
 
     async def aclose(self) -> None:
         """Close the stream, as `contextlib.aclosing` expects of an iterator."""
         await self._stream.aclose()
 
+    async def _wind_up(self) -> T:
+        try:
+            for item in self._last or ():
+                return item
+        except BaseException:
+            await self._end()
+            raise
+        await self._end()
+        raise StopAsyncIteration
+
     async def _end(self) -> None:
-        self._stream._reading = False
+        self._reader.reading = False
         await self._stream._release_quietly()
+
+
+class MappedView(AsyncView[T]):
+    """What a mapper makes of each frame."""
+
+    def __init__(self, stream: AsyncStream, fn: Mapper[T], require_done: bool) -> None:
+        super().__init__(stream)
+        self._fn = fn
+        self._require_done = require_done
+
+    async def __anext__(self) -> T:
+        while True:
+            try:
+                frame: Any = await AsyncView.__anext__(self)
+            except StopAsyncIteration:
+                if self._require_done and self._stream._ran_out:
+                    self._require_done = False  # It is raised once, as a generator would.
+                    raise self._stream._missing_done() from None
+                raise
+            try:
+                value = self._fn(frame)
+                if value is DONE:
+                    self._reader.reading = True
+                    await self._stream._drain()
+                    break
+            except BaseException as error:
+                await self._end()
+                if isinstance(error, StopAsyncIteration):  # It would pass for a clean end.
+                    raise RuntimeError("the mapper raised StopAsyncIteration") from error
+                raise
+            if value is not SKIP:
+                return value
+        await self._end()
+        raise StopAsyncIteration

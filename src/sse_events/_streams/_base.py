@@ -1,10 +1,10 @@
 """What Stream and AsyncStream share: their options, their one view, and their mappers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import Final, Literal, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
-from .._backend import Assembler, Frame
+from .._backend import Assembler, Frame, Reader
 from .._errors import IncompleteStreamError, SSEError
 from .._events import Event, EventDecoder
 
@@ -43,46 +43,49 @@ class MissingDoneError(IncompleteStreamError):
 class BaseStream:
     """The part of a stream that does no I/O."""
 
-    # The flags are touched four times a chunk, and slots are the quickest attributes.
-    __slots__ = ("_assembler", "_closed", "_on_incomplete", "_reading", "_viewed")
-
     def __init__(
         self, on_incomplete: OnIncomplete, max_frame_bytes: int | None, max_line_bytes: int | None
     ) -> None:
         if on_incomplete not in ("raise", "discard"):
             raise ValueError(f"on_incomplete must be 'raise' or 'discard', not {on_incomplete!r}")
         self._on_incomplete = on_incomplete
-        self._assembler = Assembler(max_frame_bytes, max_line_bytes)
+        self._reader = Reader(Assembler(max_frame_bytes, max_line_bytes))
         self._viewed = False
-        self._closed = False
-        self._reading = False  # Whether the view is inside the source, or about to be.
+        self._ran_out = False  # Whether the source ended, rather than being closed.
 
     @property
     def closed(self) -> bool:
         """Whether the stream has ended or was closed."""
-        return self._closed
+        return self._reader.closed
 
-    def _take_view(self) -> None:
-        if self._closed:
+    def _take_view(self, decoder: EventDecoder | None = None) -> None:
+        if self.closed:
             raise StreamConsumedError("the stream is closed")
         if self._viewed:
             raise StreamConsumedError("a stream has one view: keep the iterator to go on reading")
         self._viewed = True
+        self._reader.decoder = decoder
 
-    def _finish(self) -> list[Frame]:
-        """The frame that the end of the source completes, if any. Raises a pending size limit."""
-        ending = self._assembler.finish()
+    def _finish(self) -> Iterator[Any]:
+        """End the source, and yield the item that this completes, if there is one."""
+        reader = self._reader
+        reader.reading = False
+        if reader.closed:
+            return
+        ending = reader.assembler.finish()
         if self._on_incomplete == "raise":
             ending.raise_if_incomplete()
-        return ending.frames
+        for frame in ending.frames:
+            if item := frame if reader.decoder is None else reader.decoder.decode(frame):
+                yield item
+        self._ran_out = not reader.closed
 
     def _missing_done(self) -> MissingDoneError:
-        return MissingDoneError(self._assembler.cancel().discarded_bytes)
+        return MissingDoneError(self._reader.assembler.cancel().discarded_bytes)
 
 
-def to_events(decoder: EventDecoder | None) -> Mapper[Event]:
-    decode = (EventDecoder() if decoder is None else decoder).decode
-    return lambda frame: decode(frame) or SKIP
+def to_events(decoder: EventDecoder) -> Mapper[Event]:
+    return lambda frame: decoder.decode(frame) or SKIP
 
 
 def with_data(fn: Mapper[T]) -> Mapper[T]:

@@ -1,16 +1,16 @@
 """Frames pulled from a source of chunks. _async.py is the twin.
 
 Invariants:
-- The view sets `_reading` and then tests `_closed`; `close` does the reverse. So one always sees
+- The reader sets `reading` and then tests `closed`; `close` does the reverse. So one always sees
   the other, and the hot path needs no lock.
 - The close function and the source's generator are each taken once, by whoever comes first.
 - A generator cannot be closed while it runs, so during a read that is left to the view.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import GeneratorType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .._backend import Frame
 from .._events import Event, EventDecoder
@@ -56,16 +56,18 @@ class Stream(BaseStream):
         is_generators = any(close == generator.close for generator in self._generator)
         self._close = [] if close is None or is_generators else [close]
         self._unreported: list[Exception] = []  # A failure that the next `close` raises.
-        self._ran_out = False  # Whether the source ended, rather than being closed.
 
     def __iter__(self) -> Iterator[Frame]:
         """Every frame, comments included."""
         self._take_view()
-        return self._frames()
+        return self._items()
 
     def events(self, decoder: EventDecoder | None = None) -> Iterator[Event]:
         """The events that a browser would dispatch."""
-        self._take_view()
+        if decoder is None or type(decoder) is EventDecoder:
+            self._take_view(decoder or EventDecoder())
+            return self._items()
+        self._take_view()  # A subclass may have a `decode` of its own.
         return self._values(to_events(decoder), require_done=False)
 
     def map(self, fn: Mapper[T], *, require_done: bool = False) -> Iterator[T]:
@@ -88,49 +90,33 @@ class Stream(BaseStream):
         else:
             self._release_quietly()
 
-    def _frames(self) -> Generator[Frame, None, None]:
-        assembler = self._assembler
-        feed = assembler.feed
-        with self._closing():
-            try:
-                self._reading = True
-                if self._closed:
-                    return
-                for chunk in self._chunks:
-                    self._reading = False
-                    for frame in feed(chunk):
-                        if self._closed:
-                            return
-                        yield frame
-                    if assembler.disposition is not None:
-                        break  # A size limit, which must not wait for another read.
-                    self._reading = True
-                    if self._closed:
-                        return
-                self._reading = False
-                frames = self._finish()
-            except Exception:
-                if self._closed:
-                    return  # The close broke the read.
-                raise
-            if not self._closed:
-                yield from frames
-            self._ran_out = not self._closed
+    def _items(self) -> Iterator[Any]:
+        return self._reader.view(self._chunks, self._reading(), self._finish())
 
     def _values(self, fn: Mapper[T], require_done: bool) -> Iterator[T]:
-        frames = self._frames()  # Named, so that an error here closes before the frames drop.
+        frames = self._items()  # Named, so that an error here closes before the frames drop.
         with self._closing():
             for frame in frames:
                 value = fn(frame)
                 if value is DONE:
-                    self._reading = True
-                    if not self._closed:
+                    self._reader.reading = True
+                    if not self.closed:
                         self._drain()
                     return
                 if value is not SKIP:
                     yield value
             if require_done and self._ran_out:
                 raise self._missing_done()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Around the reads. After a close, an error is only the way in which they stop."""
+        with self._closing():
+            try:
+                yield
+            except Exception:
+                if not self.closed:
+                    raise
 
     @contextmanager
     def _closing(self) -> Iterator[None]:
@@ -142,20 +128,20 @@ class Stream(BaseStream):
             abandoned = True
             raise
         finally:
-            self._reading = False
+            self._reader.reading = False
             # `break` drops a view, and so closes just ahead of the explicit close that follows.
             if (failure := self._release_quietly()) and abandoned:
                 self._unreported.append(failure)
 
     def _release(self) -> None:
-        self._closed = True
-        if self._reading and self._wake():
+        self._reader.closed = True
+        if self._reader.reading and self._wake():
             return  # The view closes the source on its way out, so the two never race in it.
         try:
             if (close := take(self._close)) is not None:
                 close()
         finally:
-            if not self._reading and (generator := take(self._generator)):
+            if not self._reader.reading and (generator := take(self._generator)):
                 generator.close()
 
     def _release_quietly(self) -> Exception | None:
