@@ -68,7 +68,7 @@ def check(make, stream):
     stream = stream.replace(json.dumps(NOT_UTF8).encode(), b'"\xff"')
     with_runs = carry(make, stream)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Watcher, "run", property(lambda _: None, lambda *_: None), raising=False)
+        patch.setattr(Watcher, "run", property(lambda _: None, lambda *_: None))
         assert with_runs == carry(make, stream)
 
 

@@ -38,6 +38,8 @@ def error_field(frame: Frame) -> bytes:
 
 
 class Watcher:
+    run: Run | None = None  # A listener may set it, for the frames that follow.
+
     def __init__(
         self,
         protocol: str | None,
@@ -50,7 +52,6 @@ class Watcher:
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
         self._clock = clock
         self._started = clock()
-        self.run: Run | None = None  # A listener may set it, for the frames that follow.
         self._run_event: str | None = None  # The event field that they must have.
         self._run_type = ""  # What they are counted as.
         self._follow(protocol)
