@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError("--from and --to must differ")
     with needs_extra("llm"):
         from ..llm import ChatToResponses, Reason, ResponsesToChat
-        from ..llm._relay import FAILURES
+        from ..llm._reading._outcome import FAILURES
 
     converter = ChatToResponses if args.source == "chat" else ResponsesToChat
     relay = converter(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)

@@ -110,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
 def _show_stats(args: argparse.Namespace) -> None:
     with needs_extra("llm"):
         from ..llm import Passthrough, Reason
-        from ..llm._relay import FAILURES
+        from ..llm._reading._outcome import FAILURES
 
     relay = Passthrough(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
     try:

@@ -25,7 +25,7 @@ from ..llm import (
     pump,
     translate_request,
 )
-from ..llm._json import dumps
+from ..llm._protocol._json import dumps
 from . import _upstream
 from ._body import read_body
 from ._guard import admit

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._errors import SSEError
-from ..llm._relay import error_body
+from ..llm._protocol._errors import error_body
 
 
 class RefusalError(SSEError):

@@ -11,8 +11,8 @@ import aiohttp
 from yarl import URL
 
 from ..llm import BrokenStreamError, Reason
+from ..llm._protocol._errors import error_body
 from ..llm._pump import LINGER_SECONDS
-from ..llm._relay import error_body
 from ._headers import MAX_HEADER_BYTES, Headers
 from ._refusal import RefusalError, error_type
 from ._settings import Settings

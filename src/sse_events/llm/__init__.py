@@ -7,14 +7,15 @@ except ModuleNotFoundError as error:
         "sse_events.llm needs msgspec: pip install 'sse-events[llm]'", name=error.name
     ) from None
 
-from ._chat_to_responses import ChatToResponses
+from ._chat_upstream._converter import ChatToResponses
+from ._converting._request import RequestError
 from ._exchange import Exchange, translate_request
 from ._passthrough import Passthrough
 from ._pump import pump
-from ._relay import BrokenStreamError, Outcome, Reason, Relay
-from ._request import RequestError
-from ._responses_to_chat import ResponsesToChat
-from ._stats import Stats
+from ._reading._outcome import BrokenStreamError, Outcome, Reason
+from ._reading._stats import Stats
+from ._relay import Relay
+from ._responses_upstream._converter import ResponsesToChat
 
 __all__ = [
     "BrokenStreamError",

@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._chat_to_responses import ChatToResponses
-from ._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
-from ._json import ANY, BOM, loads
+from ._chat_upstream._converter import ChatToResponses
+from ._chat_upstream._request import to_chat
+from ._converting._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
+from ._converting._options import ReplyOptions
+from ._converting._request import RequestError, Translation, check_depth
+from ._protocol._json import ANY, BOM, loads
 from ._relay import Relay
-from ._request import RequestError, Translation, check_depth
-from ._request_to_chat import to_chat
-from ._request_to_responses import to_responses
-from ._responses_to_chat import ResponsesToChat
-from ._writer import Client
+from ._responses_upstream._converter import ResponsesToChat
+from ._responses_upstream._request import to_responses
 
 
 class Exchange:
@@ -29,7 +29,7 @@ class Exchange:
         self,
         body: dict[str, Any],
         dropped: tuple[str, ...],
-        client: Client,
+        client: ReplyOptions,
         converter: type[Converter[Any]],
     ) -> None:
         self.body = body

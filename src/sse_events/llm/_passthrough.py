@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition
-from ._relay import Reason, Relay, check_failure
-from ._watcher import Watcher
+from ._reading._outcome import Reason, check_failure
+from ._reading._payloads import PayloadReader
+from ._relay import Relay
 
 
 class Passthrough(Relay):
@@ -21,7 +22,7 @@ class Passthrough(Relay):
         max_line_bytes: int | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._watcher = Watcher(None, max_frame_bytes, max_line_bytes, clock)
+        self._watcher = PayloadReader(None, max_frame_bytes, max_line_bytes, clock)
         self.stats = self._watcher.stats
 
     def feed(self, chunk: bytes) -> bytes:

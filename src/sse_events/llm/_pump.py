@@ -11,7 +11,8 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from math import inf
 
 from ._passthrough import Passthrough
-from ._relay import BrokenStreamError, Reason, Relay
+from ._reading._outcome import BrokenStreamError, Reason
+from ._relay import Relay
 
 logger = logging.getLogger("sse_events")
 

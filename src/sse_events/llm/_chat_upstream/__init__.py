@@ -1,0 +1,1 @@
+"""A Chat Completions server: the request up, reading its stream, and writing Responses."""

@@ -1,0 +1,1 @@
+"""What both directions share: the failure contract, bounded output, refusing a field."""

@@ -1,0 +1,62 @@
+"""Why a conversion failed, and the exceptions that end one."""
+
+from typing import Any, NamedTuple, Self
+
+from .._protocol._common import Object
+from .._protocol._errors import error_body
+from .._reading._outcome import FAILURES, Reason
+
+
+class Failure(NamedTuple):
+    reason: Reason
+    message: str
+    code: str | None = None
+    type: str | None = None
+
+    @classmethod
+    def of(cls, reason: Reason) -> Self:
+        return cls(reason, FAILURES[reason])
+
+    def body(self) -> Object:
+        return error_body(self.message, self.type or "server_error", self.code or self.reason.value)
+
+
+class FailureError(Exception):
+    """Ends a conversion from wherever it is. It never leaves the converter."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class WrongShapeError(FailureError):
+    """A payload is JSON, and not what its protocol has."""
+
+    def __init__(self) -> None:
+        super().__init__(Failure.of(Reason.MALFORMED))
+
+
+MAX_MESSAGE_LENGTH = 1024
+MAX_CODE_LENGTH = 128
+
+
+def reported_failure(payload: Any) -> Failure:
+    """The error that the upstream reported, wherever in the payload its dialect puts it."""
+    match payload:
+        case {"error": str(message), "code": code}:
+            error = {"message": message, "code": code}
+        case {"response": {"error": error}} | {"error": error} if error:
+            pass
+        case {"choices": [{"error": error}, *_]} if error:
+            pass
+        case _:
+            error = payload
+    fields = error if isinstance(error, dict) else {"message": error}
+
+    def text(name: str, limit: int) -> str | None:
+        value = fields.get(name)
+        return str(value)[:limit] or None if type(value) in (str, int) else None
+
+    reason = Reason.UPSTREAM_ERROR
+    kind = None if error is payload else text("type", MAX_CODE_LENGTH)
+    message = text("message", MAX_MESSAGE_LENGTH) or FAILURES[reason]
+    return Failure(reason, message, text("code", MAX_CODE_LENGTH) or kind, kind)

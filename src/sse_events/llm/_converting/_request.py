@@ -1,0 +1,85 @@
+"""What both directions of request translation share: refusing, and leaving out."""
+
+import re
+from typing import Any, TypeVar
+
+from msgspec import Struct, ValidationError, convert
+
+from ..._errors import SSEError
+from .._protocol._common import Object
+
+S = TypeVar("S", bound=Struct)
+
+_MAX_DROPPED = 64
+_MAX_NAME = 64
+# Far below the stack's limit: what is read here is written again later, from deeper in the stack.
+_MAX_DEPTH = 200
+
+
+class RequestError(SSEError):
+    """A request cannot be translated. `param` names the field at fault, if one is."""
+
+    __module__ = "sse_events.llm"
+
+    def __init__(self, param: str | None, message: str) -> None:
+        super().__init__(param, message)
+        self.param = param
+        self._message = message
+
+    def __str__(self) -> str:
+        return f"{self.param}: {self._message}" if self.param else self._message
+
+
+def read(value: Any, shape: type[S], where: str = "") -> S:
+    """`value` as a struct. `where` is its path in the request."""
+    try:
+        return convert(value, shape)
+    except ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        path = path.removesuffix("`")
+        if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+            path, problem = f"{path}.{missing[1]}", "This field is required"
+        raise RequestError((where + path).lstrip(".") or None, f"{problem[:200]}.") from None
+    except UnicodeError:
+        raise RequestError(where or None, "A field's name is not valid Unicode.") from None
+
+
+def refuse(fields: Object, reasons: dict[str, str]) -> None:
+    """Raise for the first of these fields that is set."""
+    for name, why in reasons.items():
+        if fields.get(name):
+            raise RequestError(name, why)
+
+
+def check_depth(fields: Object) -> None:
+    level: list[Any] = [fields]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return
+    raise RequestError(None, f"The request's JSON nests more than {_MAX_DEPTH} levels deep.")
+
+
+class Translation:
+    """One request on its way to the other protocol."""
+
+    def __init__(self) -> None:
+        self.dropped: dict[str, None] = {}  # An ordered set, bounded because it is logged.
+
+    def drop(self, name: str) -> None:
+        if len(self.dropped) < _MAX_DROPPED:
+            self.dropped[name[:_MAX_NAME]] = None
+
+    def drop_others(self, fields: Object, *kept: str, under: str = "") -> None:
+        for name, value in fields.items():
+            if name not in kept and value is not None:
+                self.drop(f"{under}{name}")
+
+
+def pick(fields: Object, *names: str) -> Object:
+    return {name: fields[name] for name in names if fields.get(name) is not None}

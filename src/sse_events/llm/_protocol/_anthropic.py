@@ -1,0 +1,17 @@
+"""What an Anthropic upstream sends. It is watched and never converted."""
+
+from ._common import Usage, Wire
+
+
+class AnthropicMessage(Wire):
+    id: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    stop_reason: str | None = None
+
+
+class AnthropicEvent(Wire):
+    type: str | None = None
+    message: AnthropicMessage | None = None
+    delta: AnthropicMessage | None = None
+    usage: Usage | None = None

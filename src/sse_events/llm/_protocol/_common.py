@@ -1,0 +1,65 @@
+"""The shapes that the protocols share, as far as a relay reads them.
+
+Nearly every field is optional, because some provider leaves each one out or sends it as null.
+A field of the wrong type is what makes a frame the wrong shape.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+Object = dict[str, Any]
+Number = int | float | None
+
+UNLIKELY = -9999.0  # OpenAI's logprob for a token that is too unlikely to measure.
+
+
+class Wire(Struct, gc=False):
+    """Decoded JSON has no cycles, so the collector need not track it."""
+
+
+class Usage(Wire):
+    """Token counts under the names of Chat, Responses and Anthropic, and vendors' additions."""
+
+    prompt_tokens: Number = None
+    completion_tokens: Number = None
+    input_tokens: Number = None
+    output_tokens: Number = None
+    total_tokens: Number = None
+    prompt_tokens_details: Object | None = None
+    completion_tokens_details: Object | None = None
+    input_tokens_details: Object | None = None
+    output_tokens_details: Object | None = None
+    cached_tokens: Number = None
+    prompt_cache_hit_tokens: Number = None
+    cache_read_input_tokens: Number = None
+    cache_creation_input_tokens: Number = None
+    reasoning_tokens: Number = None
+
+
+class Citation(Wire):
+    url: str
+    title: str | None = None
+    start_index: int | None = None
+    end_index: int | None = None
+
+    def shifted(self, by: int) -> Object:
+        """The fields of both protocols, for text that starts `by` characters later."""
+        return {
+            "url": self.url,
+            "title": self.title or "",
+            "start_index": max((self.start_index or 0) + by, 0),
+            "end_index": max((self.end_index or 0) + by, 0),
+        }
+
+
+class Logprob(Wire):
+    token: str | None = None
+    logprob: float | None = None  # Some servers write minus infinity as null.
+    bytes: list[int] | None = None
+    top_logprobs: "list[Logprob] | None" = None
+
+    def filled(self) -> Object:
+        """The fields of both protocols."""
+        logprob = UNLIKELY if self.logprob is None else self.logprob
+        return {"token": self.token or "", "logprob": logprob, "bytes": self.bytes}

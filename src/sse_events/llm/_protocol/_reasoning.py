@@ -1,0 +1,113 @@
+"""Reasoning and signatures, packed for the client to bring back on its next turn.
+
+Clients store these values, so the format is fixed: docs/requests.md describes version 1.
+A change needs a new prefix, and `unpack` must go on reading the old one.
+"""
+
+from base64 import b64decode, urlsafe_b64encode
+from io import StringIO
+from typing import Any
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from ._common import Object
+from ._json import dumps, loads
+
+PREFIX = "sse-events.v1."
+TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")
+CALL_FIELDS = ("extra_content", "provider_specific_fields", "thought_signature")
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
+
+class ReasoningState(Struct, omit_defaults=True):
+    text: dict[str, str] = {}  # By the Chat field that it came in.
+    details: list[Object] = []  # Chat's `reasoning_details`.
+    parts: list[Object] = []  # Reasoning that came as Chat content parts.
+    opaque: Object = {}  # Signatures on the Chat message.
+    calls: dict[str, Object] = {}  # Signatures on tool calls, by call id.
+    item: Object | None = None  # A Responses upstream's reasoning item.
+
+
+_decoder = Decoder(ReasoningState)
+
+
+def pack(carry: ReasoningState) -> str:
+    return PREFIX + urlsafe_b64encode(dumps(carry)).decode()
+
+
+def unpack(value: object) -> ReasoningState | None:
+    """The carry in a value, or None if the value is not ours."""
+    if not (isinstance(value, str) and value.startswith(PREFIX)):
+        return None
+    try:
+        return loads(b64decode(value.removeprefix(PREFIX), b"-_", validate=True), _decoder)
+    except ValueError:
+        return None
+
+
+def detail_text(detail: Object) -> str:
+    text = detail.get(_DETAIL_TEXT.get(str(detail.get("type")), ""))
+    return text if isinstance(text, str) else ""
+
+
+class Details:
+    """Joins fragments of `reasoning_details` into the blocks that their signatures cover."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[Object, StringIO]] = []
+
+    def add(self, fragment: Object) -> int:
+        """Return how many bytes this keeps beside the fragment's text."""
+        text_key = _DETAIL_TEXT.get(str(fragment.get("type")))
+        text = detail_text(fragment)
+        if not (text_key and self._continues(fragment, text)):
+            self._blocks.append(({}, StringIO()))
+        block, block_text = self._blocks[-1]
+        block_text.write(text)
+        new: dict[str, Any] = {
+            key: value
+            for key, value in fragment.items()
+            if key != text_key and (key not in block or (value and value != block[key]))
+        }
+        block.update(new)
+        return len(dumps(new)) if new else 0
+
+    def _continues(self, fragment: Object, text: str) -> bool:
+        if not self._blocks:
+            return False
+        last = self._blocks[-1][0]
+        sealed = last.get("signature") and (text or fragment.get("signature"))
+        return not sealed and all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+
+    def joined(self) -> list[Object]:
+        return [
+            block | {key: text.getvalue()}
+            if (key := _DETAIL_TEXT.get(str(block.get("type"))))
+            else block
+            for block, text in self._blocks
+        ]
+
+
+class ReasoningBuilder:
+    """One stretch of a Chat upstream's reasoning, gathered as that upstream wants it back."""
+
+    def __init__(self) -> None:
+        self.fields: set[str] = set()  # Which of `TEXT_FIELDS` held the text.
+        self.details = Details()
+        self.part_type: str | None = None
+        self.part_signature: str | None = None
+        self.opaque: Object = {}
+        self.calls: dict[str, Object] = {}
+
+    def pack(self, text: str) -> str:
+        signed = {"signature": self.part_signature} if self.part_signature else {}
+        parts: list[Object] = []
+        if self.part_type == "thinking":
+            parts = [{"type": "thinking", "thinking": [{"type": "text", "text": text}], **signed}]
+        elif self.part_type:
+            summary = [{"type": "summary_text", "text": text, **signed}]
+            parts = [{"type": "reasoning", "summary": summary}]
+        texts = {name: text for name in TEXT_FIELDS if name in self.fields}
+        return pack(ReasoningState(texts, self.details.joined(), parts, self.opaque, self.calls))
