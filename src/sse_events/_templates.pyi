@@ -1,0 +1,87 @@
+"""The relays' fast path. It only saves time, so it has no pure twin."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, Protocol, TypeAlias, final, type_check_only
+
+from typing_extensions import Buffer
+
+from ._native import Assembler, Frame
+
+_Role: TypeAlias = Literal["text", "fixed", "free", "filled"]
+
+@final
+class Shape:
+    """The role of each scalar in a protocol's payloads, by dotted path. Arrays add no step.
+
+    - `fixed` repeats byte for byte, as do keys, `null`, `true` and `false`.
+    - `free` is any string for a string, any integer for an integer, any number for a fraction.
+    - `filled` is free, but stays empty or zero if it was, and never becomes so.
+    - `text` is the delta's text, if it is a string that is not empty; otherwise it is fixed.
+      Where a payload has several, they are the same bytes.
+
+    A scalar has the role of its longest listed prefix, and is free if it has none. It is fixed if
+    that prefix is a shorter `text`, or if only paths below its own are listed.
+    """
+
+    def __new__(cls, roles: Mapping[str, _Role]) -> Shape: ...
+
+@type_check_only
+class _Counts(Protocol):
+    bytes: int
+    frames: int
+    events: int
+    json_events: int
+    skipped: int
+    event_types: dict[str, int]
+    longest_gap: float
+
+@type_check_only
+class _Progress(Protocol):
+    elapsed: float  # When the last chunk came, in seconds since `started`.
+
+@final
+class FastPath:
+    """Takes the frames of one stream that repeat the last one learnt from, and counts them.
+
+    Where `take` or `feed` returns false, it has changed nothing.
+    """
+
+    def __new__(
+        cls,
+        stats: _Counts,
+        progress: _Progress,
+        assembler: Assembler,
+        clock: Callable[[], float],
+        started: float,
+        max_bytes: int,
+    ) -> FastPath:
+        """`max_bytes` is the lower of the assembler's two limits."""
+
+    @property
+    def taken(self) -> int:
+        """How many frames it has taken."""
+
+    def learn(
+        self,
+        frame: Frame,
+        shape: Shape,
+        event_type: str,
+        skipped: int = 0,
+        sink: Callable[[str], object] | None = None,
+        text: str = "",
+    ) -> bool:
+        """Make the template of a frame that was read in full, and return whether there is one.
+
+        Reading that frame again with another text must do no more than count it as `event_type`,
+        add `skipped`, and call `sink` with the text. `text` is what the frame itself had. Without
+        a sink, the role `text` acts as `filled`. While templates go unused, few are made.
+        """
+
+    def forget(self) -> None:
+        """Drop the template."""
+
+    def take(self, frame: Frame, /) -> bool:
+        """Take a frame if it fits: count it, then call the sink."""
+
+    def feed(self, chunk: Buffer, /) -> bool:
+        """Time, count and take a chunk that is one fitting frame. The assembler never sees it."""

@@ -1,0 +1,380 @@
+# cython: language_level=3, binding=False, auto_pickle=False
+# cython: freethreading_compatible=True, embedsignature=True
+"""The relays' fast path. Nearly every frame of an LLM stream repeats the one before it, but for a
+few JSON scalars. A template is such a payload, as fixed runs of bytes with holes between them.
+
+Invariants:
+- A payload fits only if it is valid JSON of the template's own structure: every key and bracket
+  is in a fixed run, and a hole takes one strictly checked scalar of the type that it had.
+- No protocol is known here. A `Shape` says which scalars may be holes.
+- What does not fit changes nothing, and the caller reads it in full.
+- A template never changes once it is learnt, and only `bytes`, which cannot either, are matched.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_CheckExact, PyBytes_FromStringAndSize
+from libc.string cimport memchr, memcmp
+
+from capi cimport bytes_data, bytes_size
+from scalars cimport (
+    BACKSLASH,
+    QUOTE,
+    Bytes,
+    integer_end,
+    is_filled,
+    number_end,
+    spaces_end,
+    string_end,
+    string_value,
+)
+
+cdef enum:
+    MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
+    MAX_DEPTH = 16
+    MAX_HOLES = 32
+    PATIENCE = 4  # So many templates in a row may go unused before learning slows down.
+    RETRY_EVERY = 16  # Then one frame in so many is learnt from, until a template is used.
+
+cdef enum Role:
+    UNLISTED
+    FIXED
+    FREE
+    FILLED
+    TEXT
+
+cdef dict ROLES = {"fixed": FIXED, "free": FREE, "filled": FILLED, "text": TEXT}
+
+cdef enum Syntax:
+    STRING
+    INTEGER
+    NUMBER
+    SPACES
+
+cdef struct Hole:
+    Py_ssize_t start  # Where it is in the payload that was learnt from.
+    Py_ssize_t end
+    Syntax syntax
+    Role role
+    bint filled
+
+cdef struct Span:
+    Bytes start
+    Bytes end
+
+
+cdef inline Span span_of(bytes value) noexcept:
+    cdef Bytes start = <Bytes>bytes_data(<void *>value)
+    return Span(start, start + bytes_size(<void *>value))
+
+
+cdef inline Bytes run_end(Bytes pos, Bytes stop, Bytes run, Py_ssize_t size) noexcept:
+    """Where `run` ends if it stands at `pos`, else NULL."""
+    return pos + size if size <= stop - pos and memcmp(pos, run, size) == 0 else NULL
+
+
+cdef inline Bytes hole_end(Syntax syntax, Bytes pos, Bytes stop) noexcept:
+    if syntax == STRING:
+        return string_end(pos, stop)
+    if syntax == INTEGER:
+        return integer_end(pos, stop)
+    return number_end(pos, stop) if syntax == NUMBER else spaces_end(pos, stop)
+
+
+@cython.final
+cdef class Shape:
+    """The role of each scalar in a protocol's payloads, as a tree of keys."""
+
+    cdef dict _members
+    cdef Role _role
+
+    def __cinit__(self, roles):
+        cdef Shape node
+        self._members = {}
+        for path, role in roles.items():
+            if role not in ROLES:
+                raise ValueError(f"a role must be one of {', '.join(ROLES)}, not {role!r}")
+            node = self
+            for key in path.encode().split(b"."):
+                node = node._members.setdefault(key, Shape({}))
+            node._role = ROLES[role]
+
+
+cdef Shape NO_SHAPE = Shape({})
+
+
+@cython.final
+@cython.internal
+cdef class Template:
+    cdef bytes payload
+    cdef Hole holes[MAX_HOLES]
+    cdef int hole_count
+
+    cdef object event  # The frame's event name.
+    cdef bytes raw  # The whole frame, or None if its chunks must go through the assembler.
+    cdef Py_ssize_t head  # Where the payload starts in it.
+
+    # What a frame that fits comes to.
+    cdef object event_type
+    cdef object skipped
+    cdef object sink
+
+    cdef bint fits(self, Bytes pos, Bytes stop, Span *text) noexcept:
+        """Whether the bytes are this payload with other scalars. Gives the text's string too."""
+        cdef Bytes own = span_of(self.payload).start
+        cdef Bytes start
+        cdef Py_ssize_t done = 0
+        cdef Hole *hole
+        cdef int i
+        text.start = NULL
+        for i in range(self.hole_count):
+            hole = &self.holes[i]
+            start = run_end(pos, stop, own + done, hole.start - done)
+            if not start:
+                return False
+            if hole.role == TEXT and text.start:
+                pos = run_end(start, stop, text.start, text.end - text.start)
+            else:
+                pos = hole_end(hole.syntax, start, stop)
+            if not pos or (hole.role != FREE and is_filled(start, pos) != hole.filled):
+                return False
+            if hole.role == TEXT:
+                text[0] = Span(start, pos)
+            done = hole.end
+        return run_end(pos, stop, own + done, len(self.payload) - done) == stop
+
+    cdef inline bint fits_frame(self, bytes chunk, Span *text) noexcept:
+        """Whether the chunk is this frame with a payload that fits."""
+        cdef Span own = span_of(self.raw), new = span_of(chunk)
+        cdef Py_ssize_t tail = len(self.raw) - self.head - len(self.payload)
+        return (
+            len(chunk) >= self.head + tail
+            and memcmp(new.start, own.start, self.head) == 0
+            and memcmp(new.end - tail, own.end - tail, tail) == 0
+            and self.fits(new.start + self.head, new.end - tail, text)
+        )
+
+    cdef bint cut(self, Shape shape, str text) except -1:
+        """Find the payload's holes, and return whether it makes a template with that text."""
+        cdef Span whole = span_of(self.payload), found
+        cdef Bytes pos = spaces_end(whole.start, whole.end)
+        if pos == whole.end or pos[0] != c"{":
+            return False
+        pos = self.cut_members(pos, whole.end, shape, FREE, 0)
+        if not pos or self.cut_hole(pos, whole.end, SPACES, FREE) != whole.end:
+            return False
+        # It fits itself only if all its text holes have the same text.
+        if not self.fits(whole.start, whole.end, &found):
+            return False
+        if self.sink is None:
+            return True
+        return found.start != NULL and string_value(found.start, found.end) == text
+
+    # Each of these returns where the JSON at `pos` ends, or NULL if no template can be made of it.
+
+    cdef Bytes cut_value(
+        self, Bytes pos, Bytes stop, Shape shape, Role inherited, int depth
+    ) except? NULL:
+        cdef Role role = shape._role or inherited
+        if pos == stop or depth > MAX_DEPTH:
+            return NULL
+        if pos[0] == c"{":
+            return self.cut_members(pos, stop, shape, FIXED if role == TEXT else role, depth)
+        if pos[0] == c"[":
+            return self.cut_elements(pos, stop, shape, inherited, depth)
+        if pos[0] == c"n":
+            return run_end(pos, stop, <Bytes>b"null", 4)
+        if pos[0] == c"t":
+            return run_end(pos, stop, <Bytes>b"true", 4)
+        if pos[0] == c"f":
+            return run_end(pos, stop, <Bytes>b"false", 5)
+        if shape._members and not shape._role:
+            role = FIXED  # The reader expects an object here, so it looks at this.
+        return self.cut_scalar(pos, stop, role)
+
+    cdef Bytes cut_members(
+        self, Bytes pos, Bytes stop, Shape shape, Role role, int depth
+    ) except? NULL:
+        cdef Bytes end
+        pos = spaces_end(pos + 1, stop)
+        if pos < stop and pos[0] == c"}":
+            return pos + 1
+        while True:
+            end = string_end(pos, stop)
+            if not end or memchr(pos, BACKSLASH, end - pos):  # An escape could hide a listed key.
+                return NULL
+            member = NO_SHAPE
+            if shape._members:
+                key = PyBytes_FromStringAndSize(<const char *>pos + 1, end - pos - 2)
+                member = shape._members.get(key, NO_SHAPE)
+            pos = spaces_end(end, stop)
+            if pos == stop or pos[0] != c":":
+                return NULL
+            end = self.cut_value(spaces_end(pos + 1, stop), stop, member, role, depth + 1)
+            pos = spaces_end(end, stop) if end else stop
+            if pos == stop or (pos[0] != c"," and pos[0] != c"}"):
+                return NULL
+            if pos[0] == c"}":
+                # Some servers pad a payload with spaces before its last brace.
+                return pos + 1 if depth or self.cut_hole(end, stop, SPACES, FREE) else NULL
+            pos = spaces_end(pos + 1, stop)
+
+    cdef Bytes cut_elements(
+        self, Bytes pos, Bytes stop, Shape shape, Role inherited, int depth
+    ) except? NULL:
+        pos = spaces_end(pos + 1, stop)
+        if pos < stop and pos[0] == c"]":
+            return pos + 1
+        while True:
+            pos = self.cut_value(pos, stop, shape, inherited, depth + 1)
+            pos = spaces_end(pos, stop) if pos else stop
+            if pos == stop or (pos[0] != c"," and pos[0] != c"]"):
+                return NULL
+            if pos[0] == c"]":
+                return pos + 1
+            pos = spaces_end(pos + 1, stop)
+
+    cdef Bytes cut_scalar(self, Bytes pos, Bytes stop, Role role) noexcept:
+        cdef Syntax syntax = STRING if pos[0] == QUOTE else NUMBER
+        cdef Bytes end = hole_end(syntax, pos, stop)
+        if not end:
+            return NULL
+        if role == FIXED or (role == TEXT and not (syntax == STRING and is_filled(pos, end))):
+            return end
+        if role == TEXT and self.sink is None:
+            role = FILLED
+        if syntax == NUMBER and integer_end(pos, stop) == end:
+            syntax = INTEGER
+        return self.cut_hole(pos, stop, syntax, role)
+
+    cdef Bytes cut_hole(self, Bytes pos, Bytes stop, Syntax syntax, Role role) noexcept:
+        if self.hole_count == MAX_HOLES:
+            return NULL
+        cdef Bytes own = span_of(self.payload).start
+        cdef Bytes end = hole_end(syntax, pos, stop)
+        cdef bint filled = role != FREE and is_filled(pos, end)
+        self.holes[self.hole_count] = Hole(pos - own, end - own, syntax, role, filled)
+        self.hole_count += 1
+        return end
+
+
+cdef inline bint stands_alone(bytes raw) noexcept:
+    """Whether the bytes are the same frame wherever they come between frames.
+
+    A BOM is skipped only at the start of a stream, and a last CR may be half of a CRLF.
+    """
+    cdef Span span = span_of(raw)
+    return span.start < span.end and span.start[0] != 0xEF and span.end[-1] == c"\n"
+
+
+@cython.final
+cdef class FastPath:
+    """Takes the frames of one stream that repeat the last one learnt from, and counts them."""
+
+    cdef object _stats
+    cdef object _progress
+    cdef object _assembler
+    cdef object _clock
+    cdef object _started
+    cdef Py_ssize_t _max_chunk
+    cdef Template _template
+    cdef size_t _unused  # Frames offered to `learn` since a template was last used.
+    cdef readonly size_t taken
+
+    def __cinit__(self, stats, progress, assembler, clock, started, Py_ssize_t max_bytes):
+        self._stats = stats
+        self._progress = progress
+        self._assembler = assembler
+        self._clock = clock
+        self._started = started
+        self._max_chunk = min(max_bytes, <Py_ssize_t>MAX_FRAME)
+
+    def learn(
+        self, frame, Shape shape not None, event_type, skipped=0, sink=None, str text not None=""
+    ):
+        """Make the template of a frame that was read in full, and return whether there is one."""
+        cdef Template template
+        self._hold(None)
+        self._unused += 1
+        if self._unused > PATIENCE and self._unused % RETRY_EVERY:
+            return False
+        cdef bytes raw = frame.raw
+        if len(raw) > MAX_FRAME:
+            return False
+        template = Template.__new__(Template)
+        template.payload = frame.data
+        template.sink = sink
+        if template.payload is None or not template.cut(shape, text):
+            return False
+        template.event = frame.event
+        template.event_type = event_type
+        template.skipped = skipped
+        # Were the payload in another field too, its place could be mistaken.
+        template.head = raw.find(template.payload)
+        if stands_alone(raw) and 0 <= template.head == raw.rfind(template.payload):
+            template.raw = raw
+        self._hold(template)
+        return True
+
+    def forget(self):
+        """Drop the template."""
+        self._hold(None)
+
+    def take(self, frame, /):
+        """Take a frame if it fits, and return whether it did."""
+        cdef Template template = self._held()
+        cdef Span data, text
+        if template is None or len(frame.raw) > MAX_FRAME or frame.event != template.event:
+            return False
+        cdef bytes payload = frame.data
+        if payload is None:
+            return False
+        data = span_of(payload)
+        if not template.fits(data.start, data.end, &text):
+            return False
+        self._deliver(template, text)
+        return True
+
+    def feed(self, chunk, /):
+        """Take a chunk if it is one whole frame that fits, and return whether it did."""
+        cdef Template template = self._held()
+        cdef Span text
+        if (
+            template is None
+            or template.raw is None
+            or not PyBytes_CheckExact(chunk)
+            or len(<bytes>chunk) > self._max_chunk
+            or not template.fits_frame(<bytes>chunk, &text)
+            or self._assembler.buffered_bytes
+        ):
+            return False
+        stats = self._stats
+        now = self._clock() - self._started
+        gap = now - self._progress.elapsed
+        if gap > stats.longest_gap:
+            stats.longest_gap = gap
+        self._progress.elapsed = now
+        stats.bytes += len(<bytes>chunk)
+        self._deliver(template, text)
+        return True
+
+    cdef inline int _deliver(self, Template template, Span text) except -1:
+        self._unused = 0
+        self.taken += 1
+        stats = self._stats
+        stats.frames += 1
+        stats.events += 1
+        stats.json_events += 1
+        stats.event_types[template.event_type] += 1
+        if template.skipped:
+            stats.skipped += template.skipped
+        if text.start:
+            template.sink(string_value(text.start, text.end))
+        return 0
+
+    cdef inline Template _held(self):
+        with cython.critical_section(self):
+            return self._template
+
+    cdef inline void _hold(self, Template template) noexcept:
+        with cython.critical_section(self):
+            self._template = template
