@@ -1,13 +1,12 @@
 """Serve Responses from a Chat upstream: UPSTREAM=http://... uvicorn fastapi_gateway:app"""
 
-import json
 import os
 
 import httpx
 from fastapi import BackgroundTasks, FastAPI, Request
-from fastapi.responses import JSONResponse, Response, StreamingResponse
+from fastapi.responses import Response, StreamingResponse
 
-from sse_events.llm import RequestError, pump, translate_request
+from sse_events.llm import RequestError, pump, translate_error, translate_request
 
 app = FastAPI()
 client = httpx.AsyncClient(
@@ -20,14 +19,14 @@ async def responses(request: Request, afterwards: BackgroundTasks) -> Response:
     try:
         exchange = translate_request(await request.body(), to="chat")
     except RequestError as error:
-        return JSONResponse({"error": {"message": str(error), "param": error.param}}, 400)
+        return Response(error.body(), 400, media_type="application/json")
     key = {name: value for name, value in request.headers.items() if name == "authorization"}
-    sent = json.dumps(exchange.body)  # httpx's own encoding fails on half a surrogate pair.
-    asked = client.build_request("POST", "chat/completions", content=sent, headers=key)
+    asked = client.build_request("POST", "chat/completions", content=exchange.encode(), headers=key)
     answer = await client.send(asked, stream=True)
     afterwards.add_task(answer.aclose)
     if not answer.is_success:
-        return Response(await answer.aread(), answer.status_code, media_type="application/json")
+        failure = translate_error(answer.status_code, await answer.aread())
+        return Response(failure.body, failure.status, media_type="application/json")
     output = pump(relay := exchange.relay(), answer.aiter_bytes())
     if exchange.stream:
         return StreamingResponse(output, media_type="text/event-stream")

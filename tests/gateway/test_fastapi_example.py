@@ -64,6 +64,10 @@ def test_errors_keep_their_status(responses, upstream):
     upstream.plays(lambda turn: turn.reply(b'{"error": {"message": "Slow down."}}', 429))
     with pytest.raises(openai.RateLimitError, match="Slow down"):
         responses.create(model="m", input="Hi")
+    upstream.plays(lambda turn: turn.reply(b"No such model.", 404))
+    with pytest.raises(openai.NotFoundError) as raised:
+        responses.create(model="m", input="Hi")
+    assert raised.value.body["message"] == "No such model."
     upstream.plays(lambda turn: turn.stream(Chat.opening))
     with pytest.raises(openai.InternalServerError, match="ended before"):
         responses.create(model="m", input="Hi")

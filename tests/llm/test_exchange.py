@@ -452,6 +452,12 @@ def test_what_cannot_be_honoured_names_its_field(translate, fields, param):
     with pytest.raises(RequestError, match=re.escape(param)) as raised:
         translate(**fields)
     assert raised.value.param == param
+    assert json.loads(raised.value.body())["error"] == {
+        "message": str(raised.value),
+        "type": "invalid_request_error",
+        "param": param,
+        "code": "bad_request",
+    }
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"a":"\xff"}', b"[" * 1_000_000], ids=len)
@@ -473,6 +479,12 @@ def test_a_request_too_deep_to_be_written_again_is_refused():
 def test_a_bom_and_half_a_surrogate_pair_are_accepted():
     exchange = translate_request(b'\xef\xbb\xbf{"input": "\\ud83d"}', to="chat")
     assert exchange.body["messages"][0]["content"] == "\ud83d"
+
+
+def test_the_encoded_request_is_the_body_as_it_is_now():
+    exchange = to_chat({"role": "user", "content": "é \ud83d"})
+    exchange.body["model"] = "other"
+    assert json.loads(exchange.encode().decode()) == exchange.body
 
 
 def test_dropped_names_are_bounded():

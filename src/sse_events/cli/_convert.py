@@ -21,7 +21,6 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError("--from and --to must differ")
     with needs_extra("llm"):
         from ..llm import ChatToResponses, Reason, ResponsesToChat
-        from ..llm._reading._outcome import FAILURES
 
     converter = ChatToResponses if args.source == "chat" else ResponsesToChat
     relay = converter(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
@@ -33,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
             break  # The next read may never return.
     write(relay.finish())
 
-    if relay.outcome and relay.outcome.reason in FAILURES:
+    if relay.outcome and (message := relay.outcome.message):
         reason, stats = relay.outcome.reason, relay.stats
         if not stats.events:
             refuse_other_formats(head)
@@ -42,4 +41,4 @@ def run(args: argparse.Namespace) -> None:
             raise CommandError(f"{reason} at frame {stats.frames + 1}: it is over {flags}")
         unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model
         hint = f" Is the input a {args.source} stream?" if unrecognised else ""
-        raise CommandError(f"{reason} at frame {stats.frames}: {FAILURES[reason]}{hint}")
+        raise CommandError(f"{reason} at frame {stats.frames}: {message}{hint}")

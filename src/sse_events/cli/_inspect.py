@@ -110,7 +110,6 @@ def run(args: argparse.Namespace) -> None:
 def _show_stats(args: argparse.Namespace) -> None:
     with needs_extra("llm"):
         from ..llm import Passthrough, Reason
-        from ..llm._reading._outcome import FAILURES
 
     relay = Passthrough(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
     try:
@@ -128,8 +127,8 @@ def _show_stats(args: argparse.Namespace) -> None:
     finally:
         if relay.outcome:
             write(json.dumps(relay.outcome._asdict() | relay.stats.as_dict()).encode() + b"\n")
-    if relay.outcome and (reason := relay.outcome.reason) in FAILURES:
-        raise CommandError(f"{reason}: {FAILURES[reason]}")
+    if relay.outcome and relay.outcome.message:
+        raise CommandError(f"{relay.outcome.reason}: {relay.outcome.message}")
 
 
 def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes], view: _View) -> None:

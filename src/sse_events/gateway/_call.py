@@ -25,7 +25,6 @@ from ..llm import (
     pump,
     translate_request,
 )
-from ..llm._protocol._json import dumps
 from . import _upstream
 from ._body import read_body
 from ._guard import admit
@@ -109,7 +108,7 @@ class Call:
 
     async def _serve(self) -> None:
         if self._record.path == "/healthz":
-            await self._reply(200, Headers(), dumps({"status": "ok"}))
+            await self._reply(200, Headers(), b'{"status":"ok"}')
             return self._record.settle(200, Reason.COMPLETED)
         admit(self._request, self._settings)
         try:
@@ -140,7 +139,7 @@ class Call:
             except RequestError as error:
                 raise RefusalError(400, "bad_request", str(error), param=error.param) from None
             self._record.dropped = exchange.dropped
-            body = dumps(exchange.body)
+            body = exchange.encode()
             path, streams = _ENDPOINTS[settings.protocol], exchange.stream
             relay = exchange.relay(
                 max_frame_bytes=settings.max_frame_bytes, max_output_bytes=settings.max_output_bytes
@@ -180,8 +179,8 @@ class Call:
     ) -> None:
         if answer.status >= 400:
             error = await _upstream.read_error(answer, self._settings.idle_timeout)
-            await self._reply(answer.status, headers, dumps(error))
-            self._record.settle(answer.status, Reason.UPSTREAM_ERROR)
+            await self._reply(error.status, headers, error.body)
+            self._record.settle(error.status, Reason.UPSTREAM_ERROR)
         elif answer.status >= 300:
             # A client that followed it would speak the wrong protocol there.
             raise RefusalError(502, "redirected", "The upstream redirected: check its base URL.")
@@ -228,7 +227,7 @@ class Call:
     async def _refuse(self, refusal: RefusalError) -> None:
         self._record.settle(refusal.status, refusal.reason, refusal.detail)
         headers = Headers({"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {})
-        await self._reply(refusal.status, headers, dumps(refusal.body()))
+        await self._reply(refusal.status, headers, refusal.body())
 
     async def _reply(self, status: int, headers: Headers, body: bytes) -> None:
         headers.update({"Content-Type": "application/json", "Content-Length": str(len(body))})

@@ -1,9 +1,8 @@
 """An error that the gateway itself answers with."""
 
-from typing import Any
+import json
 
 from .._errors import SSEError
-from ..llm._protocol._errors import error_body
 
 
 class RefusalError(SSEError):
@@ -21,9 +20,7 @@ class RefusalError(SSEError):
         super().__init__(message)
         self.status, self.reason, self.param, self.detail = status, reason, param, detail
 
-    def body(self) -> dict[str, Any]:
-        return error_body(str(self), error_type(self.status), self.reason, self.param)
-
-
-def error_type(status: int) -> str:
-    return "invalid_request_error" if status < 500 else "server_error"
+    def body(self) -> bytes:
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        error = {"message": str(self), "type": kind, "param": self.param, "code": self.reason}
+        return json.dumps({"error": error}, separators=(",", ":")).encode()

@@ -1,20 +1,16 @@
 """Sends a request to the upstream as given, and reads the answer to its last byte."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from io import BytesIO
-from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from ..llm import BrokenStreamError, Reason
-from ..llm._protocol._errors import error_body
-from ..llm._pump import LINGER_SECONDS
+from ..llm import BrokenStreamError, ErrorResponse, Reason, translate_error
 from ._headers import MAX_HEADER_BYTES, Headers
-from ._refusal import RefusalError, error_type
+from ._refusal import RefusalError
 from ._settings import Settings
 
 CONNECT_SECONDS = 10
@@ -23,7 +19,8 @@ CONNECT_SECONDS = 10
 POOL_SECONDS = 4
 READ_BYTES = 64 * 1024
 MAX_ERROR_BYTES = 1024 * 1024
-MAX_MESSAGE_LENGTH = 4096
+# After a client has left with its whole answer, how long the body may take to end for reuse.
+LINGER_SECONDS = 0.25
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -121,7 +118,7 @@ async def linger(response: aiohttp.ClientResponse) -> None:
             await asyncio.wait_for(response.content.wait_eof(), LINGER_SECONDS)
 
 
-async def read_error(response: aiohttp.ClientResponse, idle_timeout: float) -> dict[str, Any]:
+async def read_error(response: aiohttp.ClientResponse, idle_timeout: float) -> ErrorResponse:
     """An error response's body in the API's shape, whichever shape it came in."""
     body = bytearray()
     with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
@@ -130,17 +127,4 @@ async def read_error(response: aiohttp.ClientResponse, idle_timeout: float) -> d
                 body += chunk
                 if len(body) > MAX_ERROR_BYTES:
                     break
-    message = body.decode("utf-8-sig", "replace").strip()
-    fields: dict[str, Any] = {}
-    with suppress(ValueError, RecursionError):
-        match json.loads(message):
-            case {"error": {"message": str()} as fields} | [
-                {"error": {"message": str()} as fields}
-            ]:
-                pass
-            case {"message": str()} as fields:
-                pass
-            case {"error": str(message)} | {"detail": str(message)}:
-                pass
-    message = message[:MAX_MESSAGE_LENGTH] or f"The upstream answered {response.status}."
-    return {"error": error_body(message, error_type(response.status))["error"] | fields}
+    return translate_error(response.status, bytes(body))

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from ._chat_upstream._converter import ChatToResponses
+from ._converting._error_response import ErrorResponse, translate_error
 from ._converting._request import RequestError
 from ._exchange import Exchange, translate_request
 from ._passthrough import Passthrough
@@ -20,6 +21,7 @@ from ._responses_upstream._converter import ResponsesToChat
 __all__ = [
     "BrokenStreamError",
     "ChatToResponses",
+    "ErrorResponse",
     "Exchange",
     "Outcome",
     "Passthrough",
@@ -29,5 +31,6 @@ __all__ = [
     "ResponsesToChat",
     "Stats",
     "pump",
+    "translate_error",
     "translate_request",
 ]

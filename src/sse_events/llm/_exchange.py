@@ -12,7 +12,7 @@ from ._chat_upstream._request import to_chat
 from ._converting._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
 from ._converting._options import ReplyOptions
 from ._converting._request import RequestError, Translation, check_depth
-from ._protocol._json import ANY, BOM, loads
+from ._protocol._json import ANY, BOM, dumps, loads
 from ._relay import Relay
 from ._responses_upstream._converter import ResponsesToChat
 from ._responses_upstream._request import to_responses
@@ -37,6 +37,10 @@ class Exchange:
         self.stream = client.stream
         self._client = client
         self._converter = converter
+
+    def encode(self) -> bytes:
+        """`body` as JSON. Unlike most encoders, this keeps half a surrogate pair as its escape."""
+        return dumps(self.body)
 
     def relay(
         self,

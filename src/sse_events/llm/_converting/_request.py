@@ -7,6 +7,8 @@ from msgspec import Struct, ValidationError, convert
 
 from ..._errors import SSEError
 from .._protocol._common import Object
+from .._protocol._errors import error_body
+from .._protocol._json import dumps
 
 S = TypeVar("S", bound=Struct)
 
@@ -28,6 +30,10 @@ class RequestError(SSEError):
 
     def __str__(self) -> str:
         return f"{self.param}: {self._message}" if self.param else self._message
+
+    def body(self) -> bytes:
+        """This error as JSON in the API's shape, to be sent with the status 400."""
+        return dumps(error_body(str(self), "invalid_request_error", "bad_request", self.param))
 
 
 def read(value: Any, shape: type[S], where: str = "") -> S:

@@ -47,6 +47,11 @@ class Outcome(NamedTuple):
     status: int
     reason: Reason
 
+    @property
+    def message(self) -> str | None:
+        """A fixed sentence that describes the failure, or None if the relay did not fail."""
+        return FAILURES.get(self.reason)
+
 
 def check_failure(reason: Reason) -> Reason:
     if reason not in FAILURES:

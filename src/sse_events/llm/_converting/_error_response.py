@@ -1,0 +1,47 @@
+"""An upstream's HTTP error, in the shape that clients of the OpenAI API can read."""
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+from .._protocol._common import Object
+from .._protocol._errors import error_body
+from .._protocol._json import dumps
+from ._failure import MAX_CODE_LENGTH
+
+_MAX_TEXT_LENGTH = 4096
+
+
+class ErrorResponse(NamedTuple):
+    """The status and JSON body to answer with. `code` is the upstream's name for the error."""
+
+    status: int
+    body: bytes
+    code: str | None
+
+
+def translate_error(status: int, body: bytes) -> ErrorResponse:
+    """Translate an upstream's error response, whether its body is JSON of any shape or text."""
+    text = body.decode("utf-8-sig", "replace").strip()
+    fields: Object = {}
+    with suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case {"error": {"message": str()} as fields} | [
+                {"error": {"message": str()} as fields}
+            ]:
+                pass
+            case {"message": str()} as fields:
+                pass
+            case {"error": str(text)} | {"detail": str(text)}:
+                pass
+    message = text[:_MAX_TEXT_LENGTH] or f"The upstream answered {status}."
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    error = error_body(message, kind)["error"] | fields
+    return ErrorResponse(status, dumps({"error": error}), _code(fields))
+
+
+def _code(error: Object) -> str | None:
+    for name in error.get("code"), error.get("type"):
+        if name and isinstance(name, str):
+            return name[:MAX_CODE_LENGTH]
+    return None
