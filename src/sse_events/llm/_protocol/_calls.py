@@ -1,10 +1,62 @@
-"""How tools that Chat has no word for travel as plain functions, and come back."""
+"""The kinds of tool call, and how those that Chat has no word for travel as plain functions."""
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ._json import dumps
+
+
+class CallKind(NamedTuple):
+    """How Responses writes one kind of call that the client runs."""
+
+    item: str  # The type of the call's item.
+    tool: str  # The type of the tool in a request.
+    result: str  # The type of the item that answers the call.
+    id_prefix: str
+    field: str  # Where the item has what the model wrote.
+    form: Literal["json", "text", "object"]  # That field is JSON in a string, free text, or JSON.
+    events: str | None = None  # Its events' type before ".delta" and ".done", if it has any.
+    named: bool = True  # Whether the item has the tool's name.
+    constants: Mapping[str, str] = {}  # Other fields that the item must have.
+
+
+FUNCTION = CallKind(
+    item="function_call",
+    tool="function",
+    result="function_call_output",
+    id_prefix="fc",
+    field="arguments",
+    form="json",
+    events="response.function_call_arguments",
+)
+CUSTOM = CallKind(
+    item="custom_tool_call",
+    tool="custom",
+    result="custom_tool_call_output",
+    id_prefix="ctc",
+    field="input",
+    form="text",
+    events="response.custom_tool_call_input",
+)
+CALL_KINDS = {
+    kind.item: kind
+    for kind in (
+        FUNCTION,
+        CUSTOM,
+        CallKind(
+            item="tool_search_call",
+            tool="tool_search",
+            result="tool_search_output",
+            id_prefix="tsc",
+            field="arguments",
+            form="object",
+            named=False,
+            constants={"execution": "client"},
+        ),
+    )
+}
 
 INPUT_OPEN, INPUT_CLOSE = '{"input":"', '"}'  # Around a custom tool's one string argument.
 
@@ -19,7 +71,7 @@ _LONGEST_WAIT = 64  # Characters that may be the start of the opening, or of an 
 class Tool(NamedTuple):
     """A tool as the Responses client knows it."""
 
-    kind: Literal["function_call", "custom_tool_call", "tool_search_call"]
+    kind: str  # A key of `CALL_KINDS`.
     name: str
     namespace: str | None = None
 

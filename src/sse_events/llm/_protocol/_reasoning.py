@@ -15,9 +15,24 @@ from ._common import Object
 from ._json import dumps, loads
 
 PREFIX = "sse-events.v1."
-TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
-OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")
-CALL_FIELDS = ("extra_content", "provider_specific_fields", "thought_signature")
+
+# Where Chat servers put reasoning, and want it back. A row is all that a new field needs. It holds
+# the reasoning's "text", or an opaque signature on the "message" or on a "call". Of several texts
+# in one delta, the client is sent the first.
+REASONING_FIELDS = (
+    ("reasoning_content", "text"),
+    ("reasoning", "text"),
+    ("reasoning_text", "text"),
+    ("extra_content", "message"),
+    ("reasoning_opaque", "message"),
+    ("extra_content", "call"),
+    ("provider_specific_fields", "call"),
+    ("thought_signature", "call"),
+)
+TEXT_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "text")
+OPAQUE_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "message")
+CALL_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "call")
+
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
