@@ -13,6 +13,7 @@ Invariants:
 
 cimport cython
 from cpython.bytes cimport PyBytes_CheckExact, PyBytes_FromStringAndSize
+from cpython.object cimport Py_TYPE
 from libc.string cimport memchr, memcmp
 
 from capi cimport bytes_data, bytes_size
@@ -27,6 +28,8 @@ from scalars cimport (
     string_end,
     string_value,
 )
+
+from types import MemberDescriptorType
 
 cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
@@ -115,7 +118,7 @@ cdef class Template:
 
     # What a frame that fits comes to.
     cdef object event_type
-    cdef object skipped
+    cdef Py_ssize_t skipped
     cdef object sink
 
     cdef bint fits(self, Bytes pos, Bytes stop, Span *text) noexcept:
@@ -266,15 +269,36 @@ cdef inline bint stands_alone(bytes raw) noexcept:
     return span.start < span.end and span.start[0] != 0xEF and span.end[-1] == c"\n"
 
 
+cdef slot_of(owner, str name):
+    """The descriptor of a slot. Looking each up for every frame would cost more than the match."""
+    slot = getattr(type(owner), name, None)
+    if not isinstance(slot, MemberDescriptorType):
+        raise TypeError(f"{type(owner).__name__}.{name} must be a slot")
+    return slot
+
+
+cdef inline read(owner, slot):
+    return Py_TYPE(slot).tp_descr_get(slot, owner, None)
+
+
+cdef inline int write(owner, slot, value) except -1:
+    return Py_TYPE(slot).tp_descr_set(slot, owner, value)
+
+
+cdef inline int add(owner, slot, Py_ssize_t amount) except -1:
+    return write(owner, slot, <long long>read(owner, slot) + amount)
+
+
 @cython.final
 cdef class FastPath:
     """Takes the frames of one stream that repeat the last one learnt from, and counts them."""
 
     cdef object _stats
+    cdef object _bytes, _frames, _events, _json_events, _event_types, _longest_gap  # Its slots.
     cdef object _progress
     cdef object _assembler
     cdef object _clock
-    cdef object _started
+    cdef double _started
     cdef Py_ssize_t _max_chunk
     cdef Template _template
     cdef size_t _unused  # Frames offered to `learn` since a template was last used.
@@ -282,6 +306,12 @@ cdef class FastPath:
 
     def __cinit__(self, stats, progress, assembler, clock, started, Py_ssize_t max_bytes):
         self._stats = stats
+        self._bytes = slot_of(stats, "bytes")
+        self._frames = slot_of(stats, "frames")
+        self._events = slot_of(stats, "events")
+        self._json_events = slot_of(stats, "json_events")
+        self._event_types = slot_of(stats, "event_types")
+        self._longest_gap = slot_of(stats, "longest_gap")
         self._progress = progress
         self._assembler = assembler
         self._clock = clock
@@ -347,13 +377,12 @@ cdef class FastPath:
             or self._assembler.buffered_bytes
         ):
             return False
-        stats = self._stats
-        now = self._clock() - self._started
-        gap = now - self._progress.elapsed
-        if gap > stats.longest_gap:
-            stats.longest_gap = gap
+        cdef double now = <double>self._clock() - self._started
+        cdef double gap = now - <double>self._progress.elapsed
+        if gap > <double>read(self._stats, self._longest_gap):
+            write(self._stats, self._longest_gap, gap)
         self._progress.elapsed = now
-        stats.bytes += len(<bytes>chunk)
+        add(self._stats, self._bytes, len(<bytes>chunk))
         self._deliver(template, text)
         return True
 
@@ -361,10 +390,11 @@ cdef class FastPath:
         self._unused = 0
         self.taken += 1
         stats = self._stats
-        stats.frames += 1
-        stats.events += 1
-        stats.json_events += 1
-        stats.event_types[template.event_type] += 1
+        add(stats, self._frames, 1)
+        add(stats, self._events, 1)
+        add(stats, self._json_events, 1)
+        cdef dict counts = read(stats, self._event_types)
+        counts[template.event_type] += 1
         if template.skipped:
             stats.skipped += template.skipped
         if text.start:

@@ -6,7 +6,8 @@
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.string cimport memchr
+from libc.stdint cimport uint64_t
+from libc.string cimport memchr, memcpy
 
 from capi cimport bytes_data
 
@@ -74,12 +75,26 @@ cdef inline Bytes multibyte_end(Bytes pos, Bytes stop) noexcept:
     return pos + size
 
 
+cdef inline Bytes plain_words_end(Bytes pos, Bytes stop) noexcept:
+    """Skip eight bytes at a time while they are ASCII, with no control, quote or backslash."""
+    cdef uint64_t word, flags, ones = 0x0101010101010101ULL
+    while stop - pos >= 8:
+        memcpy(&word, pos, 8)
+        # A byte gets its top bit if it is less than what is taken from it.
+        flags = word | (word - ones * 0x20)
+        flags |= ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones)
+        if flags & ones * 0x80:
+            break
+        pos += 8
+    return pos
+
+
 cdef inline Bytes string_end(Bytes pos, Bytes stop) noexcept:
     """A string, with its quotes."""
     cdef int character
     if pos == stop or pos[0] != QUOTE:
         return NULL
-    pos += 1
+    pos = plain_words_end(pos + 1, stop)
     while pos and pos < stop and pos[0] >= 0x20:
         if pos[0] == QUOTE:
             return pos + 1

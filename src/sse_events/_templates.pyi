@@ -55,7 +55,7 @@ class FastPath:
         started: float,
         max_bytes: int,
     ) -> FastPath:
-        """`max_bytes` is the lower of the assembler's two limits."""
+        """`stats` has slots. `max_bytes` is the lower of the assembler's two limits."""
 
     @property
     def taken(self) -> int:

@@ -138,6 +138,14 @@ def test_no_hole_takes_what_is_not_one_sound_string(string):
     assert not rig.fits(delta(outside=b',"pad":' + string))
 
 
+def test_each_byte_is_checked_wherever_it_stands_in_a_long_string():
+    rig = taught()
+    for byte, place in product(range(256), range(18)):
+        string = b'"%b%c%b"' % (b"x" * place, byte, b"x" * 9)
+        is_plain = 0x20 <= byte < 0x80 and byte not in b'"\\'
+        assert rig.fast.feed(raw_frame(delta(string))) == is_plain, string
+
+
 def test_a_hole_takes_exactly_the_utf8_that_python_does():
     rig = taught()
     edges = 0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0
@@ -391,3 +399,8 @@ def test_learning_and_taking_leak_nothing():
 def test_an_unknown_role_is_refused():
     with pytest.raises(ValueError, match="a role must be one of"):
         import_module("sse_events._templates").Shape({"a": "loose"})
+
+
+def test_counts_that_are_not_in_slots_are_refused():
+    with pytest.raises(TypeError, match="must be a slot"):
+        import_module("sse_events._templates").FastPath(Rig(), None, None, None, 0, 1)
