@@ -11,7 +11,7 @@ from ._chat_upstream._converter import ChatToResponses
 from ._chat_upstream._request import to_chat
 from ._converting._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
 from ._converting._options import ReplyOptions
-from ._converting._request import RequestError, Translation, check_depth
+from ._converting._request import DroppedNames, RequestError, check_depth
 from ._protocol._json import ANY, BOM, dumps, loads
 from ._relay import Relay
 from ._responses_upstream._converter import ResponsesToChat
@@ -19,9 +19,9 @@ from ._responses_upstream._request import to_responses
 
 
 class Exchange:
-    """What `translate_request` gives.
+    """A translated request, which also makes the relay for its response.
 
-    `body` is the request for the upstream, which it always asks for a stream. `dropped` names what
+    `body` is the request for the upstream. It always asks for a stream. `dropped` names what
     was left out. `stream` says whether the client asked for a stream.
     """
 
@@ -82,8 +82,8 @@ def translate_request(
             raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
     if not isinstance(fields, Mapping):
         raise RequestError(None, "The request body must be a JSON object.")
-    request, translation = dict(fields), Translation()
+    request, dropped = dict(fields), DroppedNames()
     check_depth(request)
-    translated, client = (to_chat if to == "chat" else to_responses)(request, translation)
+    translated, client = (to_chat if to == "chat" else to_responses)(request, dropped)
     converter = ChatToResponses if to == "chat" else ResponsesToChat
-    return Exchange(translated, tuple(translation.dropped), client, converter)
+    return Exchange(translated, tuple(dropped), client, converter)

@@ -1,14 +1,13 @@
 """A Responses request's input items, as Chat messages."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
-from .._converting._request import RequestError, Translation, pick, read
-from .._protocol._calls import Tool
+from .._converting._request import DroppedNames, RequestError, pick, read
+from .._protocol._calls import CALL_KINDS, CallKind, Tool
 from .._protocol._common import Object
 from .._protocol._json import dumps, present
 from .._protocol._reasoning import (
@@ -19,36 +18,20 @@ from .._protocol._reasoning import (
     ReasoningState,
     unpack,
 )
-from ._tools import TOOL_SEARCH, Toolbox
+from ._parts import Part, chat_parts
+from ._tools import ToolSet
 
-_AUDIO_URL = re.compile(r"data:audio/(?:x-)?([\w.]+)[^,]*;base64,")
-_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}  # The rest are their subtype.
-
-
-class _Part(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
-    image_url: str | None = None
-    detail: str | None = None
-    file_id: str | None = None
-    file_data: str | None = None
-    filename: str | None = None
-    audio_url: str | None = None
-    input_audio: Object | None = None
-
-    def words(self) -> str:
-        return self.refusal or self.text or ""
+_KINDS = {type: kind for kind in CALL_KINDS.values() for type in (kind.item, kind.result)}
 
 
 class _Message(Struct):
     role: Literal["user", "assistant", "system", "developer"]
-    content: str | list[_Part]
+    content: str | list[Part]
 
 
 class _Reasoning(Struct):
-    summary: list[_Part] | None = None
-    content: list[_Part] | None = None
+    summary: list[Part] | None = None
+    content: list[Part] | None = None
     encrypted_content: str | None = None
 
 
@@ -56,29 +39,39 @@ class _Call(Struct):
     call_id: str
     name: str
     namespace: str | None = None
-    arguments: str | None = None
-    input: str | None = None
 
 
 class _Result(Struct):
-    output: str | list[_Part]
+    output: str | list[Part]
     call_id: str | None = None
 
 
-class _Search(Struct):
-    call_id: str | None = None
-    execution: str | None = None
-    arguments: Any = None
+class _FoundTools(Struct):
+    call_id: str
     tools: list[Object] = []
 
 
+def _arguments(kind: CallKind, item: Object, where: str) -> str:
+    """What the model wrote in a call, as the arguments of a Chat function."""
+    value = item.get(kind.field)
+    if kind.form == "object":
+        return dumps(value or {}).decode()
+    text = "" if value is None else read(value, str, f"{where}.{kind.field}")
+    return dumps({"input": text}).decode() if kind.form == "text" else text or "{}"
+
+
+def _ran_on_server(kind: CallKind, item: Object) -> bool:
+    """Whether a call or result is of a built-in tool that the client did not run."""
+    return not kind.named and (not item.get("call_id") or item.get("execution") == "server")
+
+
 @dataclass(slots=True)
-class _Turn:
+class _AssistantTurn:
     """An assistant message, and what Chat needs directly after it."""
 
     text: list[str] = field(default_factory=list)
     refusal: list[str] = field(default_factory=list)
-    carries: list[ReasoningState] = field(default_factory=list)
+    reasoning: list[ReasoningState] = field(default_factory=list)
     calls: list[Object] = field(default_factory=list)
     results: list[Object] = field(default_factory=list)
     media: list[Object] = field(default_factory=list)  # From results, which hold only text.
@@ -89,14 +82,14 @@ class _Turn:
         details = Details()
         parts: list[Object] = []
         signatures: dict[str, Object] = {}
-        for carry in self.carries:
-            for name, text in pick(carry.text, *TEXT_FIELDS).items():
+        for state in self.reasoning:
+            for name, text in pick(state.text, *TEXT_FIELDS).items():
                 texts[name].append(text)
-            for detail in carry.details:
+            for detail in state.details:
                 details.add(detail)
-            parts += carry.parts
-            signatures |= carry.calls
-            message |= pick(carry.opaque, *OPAQUE_FIELDS)
+            parts += state.parts
+            signatures |= state.calls
+            message |= pick(state.opaque, *OPAQUE_FIELDS)
 
         text = "".join(self.text)
         if parts:
@@ -114,86 +107,50 @@ class _Turn:
         return [message, *self.results, *media]
 
 
-def _chat_part(part: _Part, where: str) -> Object:
-    if part.type in ("input_text", "output_text", "text", "refusal"):
-        return {"type": "text", "text": part.words()}
-    if part.type == "input_image" and part.image_url:
-        detail = "high" if part.detail == "original" else part.detail
-        return {"type": "image_url", "image_url": present(url=part.image_url, detail=detail)}
-    if part.type == "input_file" and (part.file_data or part.file_id):
-        file = present(file_data=part.file_data, file_id=part.file_id, filename=part.filename)
-        return {"type": "file", "file": file}
-    if part.type == "input_audio" and part.input_audio:
-        return {"type": "input_audio", "input_audio": part.input_audio}
-    if part.type == "input_audio" and (url := _AUDIO_URL.match(part.audio_url or "")):
-        audio = {"data": url.string[url.end() :], "format": _AUDIO_FORMATS.get(url[1], url[1])}
-        return {"type": "input_audio", "input_audio": audio}
-    raise RequestError(
-        where,
-        "A Chat upstream takes text, an image as image_url, audio as a data:audio/ URL in Base64, "
-        "and a file as file_data or file_id.",
-    )
-
-
-def _chat_parts(content: str | list[_Part], where: str) -> list[Object]:
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    return [_chat_part(part, f"{where}[{index}]") for index, part in enumerate(content)]
-
-
 class History:
-    def __init__(
-        self, translation: Translation, toolbox: Toolbox, instructions: str | None
-    ) -> None:
-        self._translation = translation
-        self._toolbox = toolbox
+    def __init__(self, dropped: DroppedNames, tools: ToolSet, instructions: str | None) -> None:
+        self._dropped = dropped
+        self._tools = tools
         self._system = [instructions] if instructions else []
-        self._entries: list[Object | _Turn] = []
-        self._callers: dict[str, _Turn] = {}  # By call id.
+        self._entries: list[Object | _AssistantTurn] = []
+        self._callers: dict[str, _AssistantTurn] = {}  # By call id.
 
-    def add(self, kind: str, item: Object, where: str) -> None:
-        if kind == "message":
+    def add(self, type: str, item: Object, where: str) -> None:
+        kind = _KINDS.get(type)
+        if type == "message":
             self._add_message(read(item, _Message, where), f"{where}.content")
-        elif kind == "reasoning":
+        elif type == "reasoning":
             self._add_reasoning(read(item, _Reasoning, where))
-        elif kind == "function_call":
-            call = read(item, _Call, where)
-            tool = Tool("function_call", call.name, call.namespace or None)
-            self._add_call(tool, call.call_id, call.arguments or "{}")
-        elif kind == "custom_tool_call":
-            call = read(item, _Call, where)
-            tool = Tool("custom_tool_call", call.name, call.namespace or None)
-            self._add_call(tool, call.call_id, dumps({"input": call.input or ""}).decode())
-        elif kind in ("function_call_output", "custom_tool_call_output"):
-            result = read(item, _Result, where)
-            if result.call_id:
-                self._add_result(result.call_id, _chat_parts(result.output, f"{where}.output"))
-            else:  # A tool may speak unasked, which Chat's tool role cannot.
-                self._add_message(_Message("user", result.output), f"{where}.output")
-        elif kind in ("tool_search_call", "tool_search_output"):
-            self._add_search(kind, read(item, _Search, where), where)
-        elif kind == "item_reference":
+        elif type == "item_reference":
             raise RequestError(where, "Nothing is stored here: send the item itself.")
-        elif kind != "additional_tools":
-            self._translation.drop(f"input.{kind}")
+        elif type == "additional_tools":
+            pass  # They are offered with the request's own tools.
+        elif kind is None or _ran_on_server(kind, item):
+            self._dropped.add(f"input.{type}")
+        elif type == kind.item:
+            self._add_call(kind, item, where)
+        elif type == "tool_search_output":
+            self._add_found_tools(read(item, _FoundTools, where), where)
+        else:
+            self._add_output(read(item, _Result, where), f"{where}.output")
 
     def messages(self) -> list[Object]:
         messages = (
             [{"role": "system", "content": "\n\n".join(self._system)}] if self._system else []
         )
         for entry in self._entries:
-            messages += entry.messages() if isinstance(entry, _Turn) else [entry]
+            messages += entry.messages() if isinstance(entry, _AssistantTurn) else [entry]
         return messages
 
-    def _turn(self) -> _Turn:
+    def _turn(self) -> _AssistantTurn:
         """The assistant message being built. Reasoning, text and calls in a row are one."""
         last = self._entries[-1] if self._entries else None
-        if not isinstance(last, _Turn) or last.results:
-            self._entries.append(last := _Turn())
+        if not isinstance(last, _AssistantTurn) or last.results:
+            self._entries.append(last := _AssistantTurn())
         return last
 
     def _add_message(self, message: _Message, where: str) -> None:
-        parts = _chat_parts(message.content, where)
+        parts = chat_parts(message.content, where)
         only_text = all(part["type"] == "text" for part in parts)
         if message.role == "assistant":
             if not only_text:
@@ -202,8 +159,8 @@ class History:
             if turn.text and not turn.calls:
                 turn.text.append("\n\n")
             content = message.content
-            for part in [_Part("text", content)] if isinstance(content, str) else content:
-                (turn.refusal if part.refusal else turn.text).append(part.words())
+            for part in [Part("text", content)] if isinstance(content, str) else content:
+                (turn.refusal if part.refusal else turn.text).append(part.any_text())
         elif message.role != "user" and only_text and not self._entries:
             self._system += [part["text"] for part in parts]
         else:
@@ -213,20 +170,28 @@ class History:
             self._entries.append({"role": "user", "content": text if plain else parts})
 
     def _add_reasoning(self, item: _Reasoning) -> None:
-        carry = unpack(item.encrypted_content)
-        if carry is None:
+        state = unpack(item.encrypted_content)
+        if state is None:
             if item.encrypted_content:
-                self._translation.drop("input.reasoning.encrypted_content")
-            text = "".join(part.words() for part in item.content or item.summary or ())
+                self._dropped.add("input.reasoning.encrypted_content")
+            text = "".join(part.any_text() for part in item.content or item.summary or ())
             if not text:
                 return
-            carry = ReasoningState(text={"reasoning_content": text})
-        self._turn().carries.append(carry)
+            state = ReasoningState(text={"reasoning_content": text})
+        self._turn().reasoning.append(state)
 
-    def _add_call(self, tool: Tool, call_id: str, arguments: str) -> None:
-        self._callers[call_id] = turn = self._turn()
-        function = {"name": self._toolbox.name(tool), "arguments": arguments}
-        turn.calls.append({"id": call_id, "type": "function", "function": function})
+    def _add_call(self, kind: CallKind, item: Object, where: str) -> None:
+        call = read(item if kind.named else item | {"name": kind.tool}, _Call, where)
+        name = self._tools.names.name(Tool(kind.item, call.name, call.namespace or None))
+        function = {"name": name, "arguments": _arguments(kind, item, where)}
+        self._callers[call.call_id] = turn = self._turn()
+        turn.calls.append({"id": call.call_id, "type": "function", "function": function})
+
+    def _add_output(self, result: _Result, where: str) -> None:
+        if result.call_id:
+            self._add_result(result.call_id, chat_parts(result.output, where))
+        else:  # Chat's tool role can only answer a call.
+            self._add_message(_Message("user", result.output), where)
 
     def _add_result(self, call_id: str, parts: list[Object]) -> None:
         text = "\n".join(part["text"] for part in parts if part["type"] == "text")
@@ -235,15 +200,10 @@ class History:
         if turn := self._callers.get(call_id):
             turn.results.append(result)
             turn.media += media
-        else:  # The upstream is the judge of a result without its call.
+        else:  # Its call is not in the history. The upstream decides whether to accept that.
             self._entries += [result, {"role": "user", "content": media}] if media else [result]
 
-    def _add_search(self, kind: str, search: _Search, where: str) -> None:
-        if not search.call_id or search.execution == "server":
-            self._translation.drop(f"input.{kind}")
-        elif kind == "tool_search_call":
-            self._add_call(TOOL_SEARCH, search.call_id, dumps(search.arguments or {}).decode())
-        else:
-            tools = self._toolbox.add(search.tools, f"{where}.tools")
-            found = dumps({"tools": [self._toolbox.name(tool) for tool in tools]}).decode()
-            self._add_result(search.call_id, [{"type": "text", "text": found}])
+    def _add_found_tools(self, found: _FoundTools, where: str) -> None:
+        tools = self._tools.add(found.tools, f"{where}.tools")
+        text = dumps({"tools": [self._tools.names.name(tool) for tool in tools]}).decode()
+        self._add_result(found.call_id, [{"type": "text", "text": text}])

@@ -3,13 +3,13 @@
 from msgspec import Struct
 
 from .._converting._options import ReplyOptions
-from .._converting._request import RequestError, Translation, pick, read, refuse
+from .._converting._request import DroppedNames, RequestError, pick, read, refuse
 from .._protocol._common import Object
 from .._protocol._json import present
 from ._history import History
-from ._tools import Toolbox
+from ._tools import ToolSet
 
-_SAME = ("model", "temperature", "top_p", "top_logprobs", "user", "service_tier")
+_COPIED = ("model", "temperature", "top_p", "top_logprobs", "user", "service_tier")
 _REFUSED = {
     "previous_response_id": "Nothing is stored here: send the whole conversation as input.",
     "conversation": "Nothing is stored here: send the whole conversation as input.",
@@ -46,42 +46,42 @@ class _Format(Struct):
     type: str
 
 
-def to_chat(fields: Object, translation: Translation) -> tuple[Object, ReplyOptions]:
+def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions]:
     refuse(fields, _REFUSED)
     request = read(fields, _Request)
-    translation.drop_others(fields, *_SAME, *_REFUSED, *_Request.__struct_fields__)
+    dropped.add_others(fields, *_COPIED, *_REFUSED, *_Request.__struct_fields__)
 
     items = request.input
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
-    kinds = [_kind(item, f"input[{index}]") for index, item in enumerate(items)]
+    types = [_item_type(item, f"input[{index}]") for index, item in enumerate(items)]
 
-    toolbox = Toolbox(translation)
-    toolbox.add(request.tools or [], "tools")
-    for index, kind in enumerate(kinds):
-        if kind in ("additional_tools", "tool_search_output"):
+    tools = ToolSet(dropped)
+    tools.add(request.tools or [], "tools")
+    for index, type in enumerate(types):
+        if type in ("additional_tools", "tool_search_output"):
             where = f"input[{index}]"
-            toolbox.add(read(items[index], _ToolItem, where).tools, f"{where}.tools")
-    toolbox.assign_names()
+            tools.add(read(items[index], _ToolItem, where).tools, f"{where}.tools")
+    tools.assign_names()
 
-    history = History(translation, toolbox, request.instructions)
-    for index, kind in enumerate(kinds):
-        history.add(kind, items[index], f"input[{index}]")
+    history = History(dropped, tools, request.instructions)
+    for index, type in enumerate(types):
+        history.add(type, items[index], f"input[{index}]")
     messages = history.messages()
     if not messages:
         raise RequestError("input", "There is nothing to send to the model.")
 
     reasoning, text = request.reasoning or {}, request.text or {}
-    translation.drop_others(reasoning, "effort", under="reasoning.")
-    translation.drop_others(text, "format", under="text.")
-    offer = toolbox.offer(request.tool_choice)
+    dropped.add_others(reasoning, "effort", under="reasoning.")
+    dropped.add_others(text, "format", under="text.")
+    tool_fields = tools.request_fields(request.tool_choice)
     include = fields.get("include")
     logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
-    body = pick(fields, *_SAME) | present(
+    body = pick(fields, *_COPIED) | present(
         messages=messages,
-        **offer,
-        parallel_tool_calls=request.parallel_tool_calls if offer else None,
-        # The older name: servers that know only it ignore the newer one without a word.
+        **tool_fields,
+        parallel_tool_calls=request.parallel_tool_calls if tool_fields else None,
+        # Not max_completion_tokens, which older servers silently ignore.
         max_tokens=request.max_output_tokens,
         reasoning_effort=reasoning.get("effort"),
         response_format=_response_format(text.get("format")),
@@ -94,12 +94,12 @@ def to_chat(fields: Object, translation: Translation) -> tuple[Object, ReplyOpti
     return body, ReplyOptions(
         stream=bool(request.stream),
         model=request.model or "",
-        tools=toolbox.by_name,
+        tools=tools.names.tools,
         echo=pick(fields, "tools", "tool_choice", "parallel_tool_calls", "metadata"),
     )
 
 
-def _kind(item: Object, where: str) -> str:
+def _item_type(item: Object, where: str) -> str:
     head = read(item, _Item, where)
     return head.type or ("item_reference" if head.id and not head.role else "message")
 

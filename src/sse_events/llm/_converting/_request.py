@@ -1,20 +1,21 @@
 """What both directions of request translation share: refusing, and leaving out."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import ValidationError, convert
 
 from ..._errors import SSEError
 from .._protocol._common import Object
 from .._protocol._errors import error_body
 from .._protocol._json import dumps
 
-S = TypeVar("S", bound=Struct)
+S = TypeVar("S")
 
 _MAX_DROPPED = 64
 _MAX_NAME = 64
-# Far below the stack's limit: what is read here is written again later, from deeper in the stack.
+# Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
 _MAX_DEPTH = 200
 
 
@@ -37,7 +38,7 @@ class RequestError(SSEError):
 
 
 def read(value: Any, shape: type[S], where: str = "") -> S:
-    """`value` as a struct. `where` is its path in the request."""
+    """`value` as the type `shape`. `where` is its path in the request."""
     try:
         return convert(value, shape)
     except ValidationError as error:
@@ -71,21 +72,26 @@ def check_depth(fields: Object) -> None:
     raise RequestError(None, f"The request's JSON nests more than {_MAX_DEPTH} levels deep.")
 
 
-class Translation:
-    """One request on its way to the other protocol."""
+class DroppedNames:
+    """The names of what a translation left out. They are bounded, because servers log them."""
 
     def __init__(self) -> None:
-        self.dropped: dict[str, None] = {}  # An ordered set, bounded because it is logged.
+        self._names: dict[str, None] = {}  # A set that keeps its order.
 
-    def drop(self, name: str) -> None:
-        if len(self.dropped) < _MAX_DROPPED:
-            self.dropped[name[:_MAX_NAME]] = None
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
 
-    def drop_others(self, fields: Object, *kept: str, under: str = "") -> None:
+    def add(self, name: str) -> None:
+        if len(self._names) < _MAX_DROPPED:
+            self._names[name[:_MAX_NAME]] = None
+
+    def add_others(self, fields: Object, *kept: str, under: str = "") -> None:
+        """Add every field that is set and is not one of `kept`."""
         for name, value in fields.items():
             if name not in kept and value is not None:
-                self.drop(f"{under}{name}")
+                self.add(f"{under}{name}")
 
 
 def pick(fields: Object, *names: str) -> Object:
+    """Those of the named fields that are set."""
     return {name: fields[name] for name in names if fields.get(name) is not None}

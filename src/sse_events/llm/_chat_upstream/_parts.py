@@ -1,0 +1,55 @@
+"""The content parts of a Responses request, as Chat's."""
+
+import re
+
+from msgspec import Struct
+
+from .._converting._request import RequestError
+from .._protocol._common import Object
+from .._protocol._json import present
+
+_AUDIO_URL = re.compile(r"data:audio/(?:x-)?([\w.]+)[^,]*;base64,")
+_AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}  # The rest are their subtype.
+
+
+class Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    image_url: str | None = None
+    detail: str | None = None
+    file_id: str | None = None
+    file_data: str | None = None
+    filename: str | None = None
+    audio_url: str | None = None
+    input_audio: Object | None = None
+
+    def any_text(self) -> str:
+        return self.refusal or self.text or ""
+
+
+def _chat_part(part: Part, where: str) -> Object:
+    if part.type in ("input_text", "output_text", "text", "refusal"):
+        return {"type": "text", "text": part.any_text()}
+    if part.type == "input_image" and part.image_url:
+        detail = "high" if part.detail == "original" else part.detail
+        return {"type": "image_url", "image_url": present(url=part.image_url, detail=detail)}
+    if part.type == "input_file" and (part.file_data or part.file_id):
+        file = present(file_data=part.file_data, file_id=part.file_id, filename=part.filename)
+        return {"type": "file", "file": file}
+    if part.type == "input_audio" and part.input_audio:
+        return {"type": "input_audio", "input_audio": part.input_audio}
+    if part.type == "input_audio" and (url := _AUDIO_URL.match(part.audio_url or "")):
+        audio = {"data": url.string[url.end() :], "format": _AUDIO_FORMATS.get(url[1], url[1])}
+        return {"type": "input_audio", "input_audio": audio}
+    raise RequestError(
+        where,
+        "A Chat upstream takes text, an image as image_url, audio as a data:audio/ URL in Base64, "
+        "and a file as file_data or file_id.",
+    )
+
+
+def chat_parts(content: str | list[Part], where: str) -> list[Object]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [_chat_part(part, f"{where}[{index}]") for index, part in enumerate(content)]
