@@ -29,13 +29,13 @@ class Exchange:
         self,
         body: dict[str, Any],
         dropped: tuple[str, ...],
-        client: ReplyOptions,
+        options: ReplyOptions,
         converter: type[Converter[Any]],
     ) -> None:
         self.body = body
         self.dropped = dropped
-        self.stream = client.stream
-        self._client = client
+        self.stream = options.stream
+        self._options = options
         self._converter = converter
 
     def encode(self) -> bytes:
@@ -54,13 +54,15 @@ class Exchange:
 
         If the client did not ask for a stream, the converter's whole output is one JSON body.
         """
-        client = replace(self._client, fallback_id=secrets.token_hex(12), created=int(time.time()))
+        options = replace(
+            self._options, fallback_id=secrets.token_hex(12), created=int(time.time())
+        )
         return self._converter(
             max_frame_bytes=max_frame_bytes,
             max_line_bytes=max_line_bytes,
             max_output_bytes=max_output_bytes,
             clock=clock,
-            _client=client,
+            _client=options,
         )
 
 
@@ -84,6 +86,6 @@ def translate_request(
         raise RequestError(None, "The request body must be a JSON object.")
     request, dropped = dict(fields), DroppedNames()
     check_depth(request)
-    translated, client = (to_chat if to == "chat" else to_responses)(request, dropped)
+    translated, options = (to_chat if to == "chat" else to_responses)(request, dropped)
     converter = ChatToResponses if to == "chat" else ResponsesToChat
-    return Exchange(translated, tuple(dropped), client, converter)
+    return Exchange(translated, tuple(dropped), options, converter)

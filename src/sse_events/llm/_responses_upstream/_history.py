@@ -76,9 +76,7 @@ class History:
     def __init__(self, dropped: DroppedNames, custom_tools: set[str]) -> None:
         self._dropped = dropped
         self._custom_tools = custom_tools
-        self._call_kinds: dict[
-            str, CallKind
-        ] = {}  # By call id, for the result's type.
+        self._call_kinds: dict[str, CallKind] = {}  # By call id, for the result's type.
 
     def items(self, fields: Object, where: str) -> Iterator[Object]:
         message = read(fields, _Message, where)
