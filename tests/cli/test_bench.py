@@ -82,3 +82,18 @@ def test_a_capture_without_events_is_refused_by_name(cli, capture, cause):
     assert (status, out) == (1, b"")
     assert "2.sse: " in err
     assert cause in err
+
+
+def test_a_folder_stands_for_the_streams_below_it(cli, tmp_path):
+    (tmp_path / "inner").mkdir()
+    assert "no stream" in cli("bench", tmp_path).err
+    (tmp_path / "inner/good.sse").write_bytes(CAPTURE)
+    (tmp_path / "error.sse").write_bytes(b"{}")
+    status, out, err = cli("bench", "--seconds", 0, tmp_path)
+    assert status == 0
+    assert b"good.sse" in out
+    assert re.search("left out .*error.sse", err)
+
+
+def test_a_suite_on_captures_needs_a_file(cli):
+    assert cli("bench", "--suite", "relay-captures").status == 2

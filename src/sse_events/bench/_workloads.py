@@ -44,7 +44,7 @@ def tokens(count: int) -> Iterator[str]:
     return islice(cycle(TOKENS), count)
 
 
-def _compact(value: object) -> str:
+def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -62,7 +62,7 @@ def chat_events(count: int) -> list[Event]:
         {"index": 0, "delta": {"content": token}, "logprobs": None, "finish_reason": None}
         for token in tokens(count)
     )
-    return [("message", _compact({**head, "choices": [choice]})) for choice in choices]
+    return [("message", compact({**head, "choices": [choice]})) for choice in choices]
 
 
 def responses_events(count: int) -> list[Event]:
@@ -70,7 +70,7 @@ def responses_events(count: int) -> list[Event]:
     name = "response.output_text.delta"
     place = {"item_id": "msg_" + "3f9a61c0" * 6, "output_index": 0, "content_index": 0}
     return [
-        (name, _compact({"type": name, "sequence_number": number, **place, "delta": token}))
+        (name, compact({"type": name, "sequence_number": number, **place, "delta": token}))
         for number, token in enumerate(tokens(count))
     ]
 
@@ -85,9 +85,9 @@ def built_in() -> Iterator[Workload]:
     responses = responses_events(2000)
     yield Workload("responses, a frame a read", write(responses), responses)
     yield Workload("responses, 16 KiB reads", cut(write(responses)), responses)
-    tiny = [("message", _compact(token)) for token in tokens(4000)]
+    tiny = [("message", compact(token)) for token in tokens(4000)]
     yield Workload("tiny, 16 KiB reads", cut(write(tiny)), tiny)
-    images = [("message", _compact({"b64_json": "iVBORw0K" * (4 * 1024 * 1024 // 8)}))] * 2
+    images = [("message", compact({"b64_json": "iVBORw0K" * (4 * 1024 * 1024 // 8)}))] * 2
     yield Workload(LARGE, cut(write(images)), images)
 
 

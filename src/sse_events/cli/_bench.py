@@ -1,17 +1,27 @@
-"""Race both backends against the other parsers that are installed."""
+"""Race the parsers and relays against the other libraries that are installed."""
 
 import argparse
 import json
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import starmap
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._backend import Assembler, Frame
 from .._errors import IncompleteStreamError
 from ._capture import read_frames
-from ._shell import CommandError, UsageError, escape, note, read_chunks, seconds, write
+from ._shell import CommandError, UsageError, escape, needs_extra, note, read_chunks, seconds, write
+
+if TYPE_CHECKING:
+    from ..bench._race import Suite
+
+CAPTURE_SUITES = ("captures", "relay-captures")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", metavar="FILE", nargs="*", help="race on these captures, not the built-in streams"
+        "files", metavar="FILE", nargs="*", help="race on these captures, or folders of them"
     )
     parser.add_argument(
         "--suite",
@@ -28,25 +38,59 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..bench import SUITES
-    from ..bench._parsers import on_captures
     from ..bench._report import report
-    from ..bench._workloads import captured
 
-    names = [*(suite.name for suite in SUITES), "all"]
+    names = [*(suite.name for suite in SUITES), "all", *CAPTURE_SUITES]
     for name in args.suite:
         if name not in names:
             raise UsageError(f"there is no suite {name!r}: choose from {', '.join(names)}")
+        if name in CAPTURE_SUITES and not args.files:
+            raise UsageError(f"the suite {name!r} needs a FILE to race on")
     if args.suite or args.files:
         suites = [suite for suite in SUITES if {suite.name, "all"} & set(args.suite)]
     else:
         suites = [suite for suite in SUITES if suite.default]
     if args.files:
-        suites.append(on_captures([w for path in args.files for w in captured(path, _read(path))]))
+        captures = {name: frames for path in args.files for name, frames in _find(path)}
+        suites += _on_captures(captures, [name for name in args.suite if name in CAPTURE_SUITES])
 
     if args.json:
         write(json.dumps(report(suites, args.seconds, note), indent=2).encode() + b"\n")
     else:
         report(suites, args.seconds, lambda line: write(escape(line).encode() + b"\n"))
+
+
+def _on_captures(captures: dict[str, list[Frame]], wanted: list[str]) -> list["Suite"]:
+    """The suites that are wanted, or else each that has something to race on."""
+    from ..bench import _llm_workloads, _parsers, _relays, _workloads
+
+    workloads = [each for capture in captures.items() for each in _workloads.captured(*capture)]
+    suites = [_parsers.on_captures(workloads)]
+    needs_answers = any(name != "captures" for name in wanted)
+    if needs_answers or find_spec("msgspec"):
+        with needs_extra("llm"):
+            answers = list(filter(None, starmap(_llm_workloads.captured, captures.items())))
+        if answers:
+            suites += [_relays.on_captures(answers)]
+        elif needs_answers:
+            raise CommandError("no capture is an LLM's stream that can be read to its end")
+    return [suite for suite in suites if suite.name in wanted or not wanted]
+
+
+def _find(path: str) -> Iterator[tuple[str, list[Frame]]]:
+    """A file's frames, or those of each stream below a folder."""
+    if not Path(path).is_dir():
+        yield path, _read(path)
+        return
+    is_empty = True
+    for file in map(str, sorted(Path(path).rglob("*.sse"))):
+        try:
+            yield file, _read(file)
+            is_empty = False
+        except CommandError as error:
+            note(f"left out {error}")
+    if is_empty:
+        raise CommandError(f"{path}: the folder has no stream in a file named *.sse")
 
 
 def _read(path: str) -> list[Frame]:
