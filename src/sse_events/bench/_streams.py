@@ -1,35 +1,37 @@
-"""What the layers above the assembler cost, and what the drop-ins gain."""
+"""What the drop-ins gain: a whole request through each host, over an in-memory transport."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from .._backend import BACKEND, Assembler, Frame
-from .._streams._sync import Stream
-from ..clients import accelerate
-from ._race import Contender, Race, Result, Row, Suite
-from ._workloads import chat_events, cut, tokens, write
+from .._backend import BACKEND
+from ..clients import accelerate, install, uninstall
+from ._race import Contender, Race, Suite
+from ._workloads import Event, Workload, chat_events, cut, responses_events, tokens, write
 
 URL = "http://in-memory.invalid"
 HEADERS = {"Content-Type": "text/event-stream"}
-SDK_EVENTS = 200
+HTTPX_EVENTS = 10_000
+SDK_EVENTS = 500
 
 
-def _bare_loop(chunks: Iterable[bytes]) -> list[Frame]:
-    """This and `_stream_loop` return the last frame only, so that no generator pads either."""
-    feed = Assembler().feed
-    for chunk in chunks:
-        for frame in feed(chunk):  # noqa: B007
-            pass
-    return [frame]
+class Api(NamedTuple):
+    sdk: str
+    client_class: str
+    create: Callable[[Any], Any]
 
 
-def _stream_loop(chunks: Iterable[bytes]) -> list[Frame]:
-    with Stream(chunks) as stream:
-        for frame in stream:  # noqa: B007
-            pass
-    return [frame]
+CHAT = Api("openai", "OpenAI", lambda client: partial(client.chat.completions.create, messages=[]))
+RESPONSES = Api("openai", "OpenAI", lambda client: partial(client.responses.create, input=""))
+ANTHROPIC = Api(
+    "anthropic",
+    "Anthropic",
+    lambda client: partial(client.messages.create, messages=[], max_tokens=1),
+)
 
 
 def _through(httpx: Any, make_reader: Callable[[Any], Callable[[], Iterable[Any]]]) -> Contender:
@@ -47,89 +49,115 @@ def _through(httpx: Any, make_reader: Callable[[Any], Callable[[], Iterable[Any]
     return contender
 
 
-def _stream_race() -> Race:
-    chunks = write(chat_events(2000))
-    contenders = {f"Stream ({BACKEND})": _stream_loop, "bare feed loop": _bare_loop}
-    last = Assembler().feed(chunks[-1])
-    name = "Stream, a frame a read"
-    return Race(name, chunks, len(chunks), contenders, last.__eq__, ["bare feed loop"])
+def _installed(host: str, contender: Contender) -> Contender:
+    """`install` changes the peer too, so each pass calls it, and pays for it."""
+
+    def installed(chunks: Iterable[bytes]) -> Iterator[Any]:
+        install(host)
+        try:
+            yield from contender(chunks)
+        finally:
+            uninstall(host)
+
+    return installed
 
 
-def _drop_in_races() -> Iterator[Race]:
+def _httpx_races() -> Iterator[Race]:
     import httpx
+    import httpx2
     import httpx_sse
 
     from ..clients import httpx_sse as drop_in
 
-    def read(module: Any, client: Any) -> Iterator[tuple[str, str]]:
+    def read_httpx_sse(module: Any, client: Any) -> Iterator[Event]:
         with module.connect_sse(client, "GET", URL) as source:
             for event in source.iter_sse():
                 yield event.event, event.data
 
-    contenders = {
-        f"drop-in ({BACKEND})": _through(httpx, lambda client: partial(read, drop_in, client)),
-        "httpx-sse": _through(httpx, lambda client: partial(read, httpx_sse, client)),
+    def read_httpx2(client: Any) -> Iterator[Event]:
+        with client.sse(URL) as source:
+            for event in source:
+                yield event.event, event.data
+
+    plain_sse = _through(httpx, lambda client: partial(read_httpx_sse, httpx_sse, client))
+    imported = _through(httpx, lambda client: partial(read_httpx_sse, drop_in, client))
+    plain_httpx2 = _through(httpx2, lambda client: partial(read_httpx2, client))
+    hosts = {
+        "httpx-sse": {
+            f"drop-in ({BACKEND})": imported,
+            f"install ({BACKEND})": _installed("httpx_sse", plain_sse),
+            "httpx-sse": plain_sse,
+        },
+        "httpx2": {
+            f"install ({BACKEND})": _installed("httpx2", plain_httpx2),
+            "httpx2": plain_httpx2,
+        },
     }
-    events = chat_events(2000)
-    for reads, chunks in ("a frame a read", write(events)), ("16 KiB reads", cut(write(events))):
-        yield Race(f"httpx, {reads}", chunks, len(events), contenders, events.__eq__, ["httpx-sse"])
+    events = chat_events(HTTPX_EVENTS)
+    chunkings = {"a frame a read": write(events), "16 KiB reads": cut(write(events))}
+    for host, contenders in hosts.items():
+        for reads, chunks in chunkings.items():
+            yield Race(f"{host}, {reads}", chunks, len(events), contenders, events.__eq__, [host])
 
 
-def _sdk_race(
-    sdk: str, kind: Any, chunks: list[bytes], read: Callable[[Any], Iterable[str]]
-) -> Race:
+def _sdk_race(api: Api, workload: Workload) -> Race:
     import httpx2
 
+    sdk = import_module(api.sdk)
+
+    def read(client: Any) -> Iterator[Any]:
+        with suppress(sdk.APIError):  # A capture may end with the provider's error.
+            yield from api.create(client)(model="m", stream=True)
+
     def contender(prepare: Callable[[Any], Any]) -> Contender:
-        return _through(
-            httpx2,
-            lambda http: partial(read, prepare(kind(api_key="-", base_url=URL, http_client=http))),
-        )
+        make = partial(getattr(sdk, api.client_class), api_key="-", base_url=URL)
+        return _through(httpx2, lambda http: partial(read, prepare(make(http_client=http))))
 
-    contenders = {f"accelerated ({BACKEND})": contender(accelerate), sdk: contender(lambda c: c)}
-    check = list(tokens(SDK_EVENTS)).__eq__
-    return Race(f"{sdk} SDK, a frame a read", chunks, SDK_EVENTS, contenders, check, [sdk])
+    plain = contender(lambda client: client)
 
+    def check(models: list[Any]) -> bool:
+        return bool(models) and models == list(plain(workload.chunks))
 
-def _openai_race() -> Race:
-    from openai import OpenAI
-
-    def read(client: Any) -> Iterator[str]:
-        for chunk in client.chat.completions.create(model="m", messages=[], stream=True):
-            yield chunk.choices[0].delta.content
-
-    return _sdk_race("openai", OpenAI, write(chat_events(SDK_EVENTS)), read)
+    contenders = {f"accelerated ({BACKEND})": contender(accelerate), api.sdk: plain}
+    return Race(workload.name, workload.chunks, len(workload.events), contenders, check, [api.sdk])
 
 
-def _anthropic_race() -> Race:
-    from anthropic import Anthropic
-
-    def read(client: Any) -> Iterator[str]:
-        for event in client.messages.create(model="m", messages=[], max_tokens=1, stream=True):
-            yield event.delta.text
-
+def _anthropic_events(count: int) -> list[Event]:
     name = "content_block_delta"
-    deltas = ({"type": "text_delta", "text": token} for token in tokens(SDK_EVENTS))
-    events = [(name, json.dumps({"type": name, "index": 0, "delta": delta})) for delta in deltas]
-    return _sdk_race("anthropic", Anthropic, write(events), read)
+    deltas = ({"type": "text_delta", "text": token} for token in tokens(count))
+    return [(name, json.dumps({"type": name, "index": 0, "delta": delta})) for delta in deltas]
 
 
 def races() -> Iterator[Race]:
-    yield _stream_race()
-    yield from _drop_in_races()
-    yield _openai_race()
-    yield _anthropic_race()
+    yield from _httpx_races()
+    for api, name, events in (
+        (CHAT, "Chat", chat_events(SDK_EVENTS)),
+        (RESPONSES, "Responses", responses_events(SDK_EVENTS)),
+        (ANTHROPIC, "Messages", _anthropic_events(SDK_EVENTS)),
+    ):
+        title = f"{api.sdk} SDK, {name}, a frame a read"
+        yield _sdk_race(api, Workload(title, write(events), events))
 
 
-def summarize(results: list[Result]) -> list[Row]:
-    """Each ratio both ways up, since `Stream` is judged by its cost and a drop-in by its speed."""
-    return [
-        {"workload": result.workload, "speed": result.ratio, "cost": 1 / result.ratio}
-        for result in results
-        if result.ratio and not result.peer
-    ]
+SUITE = Suite("streams", races, 1.5, ["httpx", "httpx-sse", "httpx2", "openai", "anthropic"])
 
 
-SUITE = Suite(
-    "streams", races, 1.5, ["httpx", "httpx-sse", "httpx2", "openai", "anthropic"], summarize
-)
+def _api_of(events: Iterable[Event]) -> Api | None:
+    """The API that a capture came from, by the first payload that tells."""
+    for _, text in events:
+        with suppress(ValueError, RecursionError):
+            match json.loads(text):
+                case {"choices": list()}:
+                    return CHAT
+                case {"type": str(kind)} if kind.startswith("response."):
+                    return RESPONSES
+                case {"type": "message_start" | "content_block_delta"}:
+                    return ANTHROPIC
+    return None
+
+
+def on_captures(workloads: Sequence[Workload]) -> Suite | None:
+    """A suite for the captures that an SDK can read, if there are any."""
+    known = [(api, workload) for workload in workloads if (api := _api_of(workload.events))]
+    suite = replace(SUITE, name="sdk-captures", races=lambda: (_sdk_race(*pair) for pair in known))
+    return suite if known else None

@@ -16,7 +16,7 @@ from ._shell import CommandError, UsageError, escape, needs_extra, note, read_ch
 if TYPE_CHECKING:
     from ..bench._race import Suite
 
-CAPTURE_SUITES = ("captures", "relay-captures")
+CAPTURE_SUITES = ("captures", "sdk-captures", "relay-captures")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,11 +62,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _on_captures(captures: dict[str, list[Frame]], wanted: list[str]) -> list["Suite"]:
     """The suites that are wanted, or else each that has something to race on."""
-    from ..bench import _llm_workloads, _parsers, _relays, _workloads
+    from ..bench import _llm_workloads, _parsers, _relays, _streams, _workloads
 
     workloads = [each for capture in captures.items() for each in _workloads.captured(*capture)]
     suites = [_parsers.on_captures(workloads)]
-    needs_answers = any(name != "captures" for name in wanted)
+    if sdks := _streams.on_captures(workloads):
+        suites.append(sdks)
+    elif "sdk-captures" in wanted:
+        raise CommandError("no capture is a Chat, Responses or Anthropic stream")
+    needs_answers = any(name not in ("captures", "sdk-captures") for name in wanted)
     if needs_answers or find_spec("msgspec"):
         with needs_extra("llm"):
             answers = list(filter(None, starmap(_llm_workloads.captured, captures.items())))

@@ -1,7 +1,8 @@
 """Streams from HTTP clients. No client is imported here: each is recognised by its response."""
 
-from ._accelerate import accelerate
 from ._errors import ReconnectError, ResponseError, UnsupportedClientError
+from ._hosts._install import install, uninstall
+from ._hosts._sdks import accelerate
 from ._open import aopen_stream, open_stream
 from ._reconnect import areconnect, reconnect, resume_headers
 
@@ -12,7 +13,9 @@ __all__ = [
     "accelerate",
     "aopen_stream",
     "areconnect",
+    "install",
     "open_stream",
     "reconnect",
     "resume_headers",
+    "uninstall",
 ]

@@ -80,9 +80,7 @@ class EventSource:
         decode = _Decoder().decode
         response = self._response
         with Stream(read_httpx(response), close=response.close, **self._options) as stream:
-            for frame in stream:
-                if (event := decode(frame)) is not None:
-                    yield event
+            yield from filter(None, map(decode, stream))
 
     def aiter_sse(self) -> AsyncGenerator[ServerSentEvent, None]:
         generator = self._aiter_sse()

@@ -5,16 +5,14 @@ import sys
 from contextlib import suppress
 
 import anthropic
-import httpx2
-import openai
 import pytest
 
 from sse_events import IncompleteStreamError, SizeLimitError, encode
 from sse_events.clients import UnsupportedClientError, accelerate
-from tests.clients.server import SSE, Reply
+from tests.clients.hosts.sdks import RECORDINGS, make_client, outcome, read
+from tests.clients.server import Reply
 from tests.reference import BOM
-from tests.shared import shared_files
-from tests.twins import collect, entered, on_loop, settle
+from tests.twins import entered, on_loop
 
 FRAMES = {
     "chat": encode(json.dumps({"choices": [{"index": 0, "delta": {"content": "é"}}]})),
@@ -27,48 +25,15 @@ sync_and_asyncio = pytest.mark.parametrize("kind", ["sync", "asyncio"])
 each_api = pytest.mark.parametrize("api", FRAMES)
 
 
-def make_client(kind, api, body=None, url="http://127.0.0.1/"):
-    """A client that is answered with `body` from memory, or else by the server at `url`."""
-    module, name = (anthropic, "Anthropic") if api == "anthropic" else (openai, "OpenAI")
-    prefix = "" if kind == "sync" else "Async"
-    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=SSE, content=body))
-    http = getattr(httpx2, f"{prefix}Client")(transport=body and transport, verify=False)
-    return getattr(module, prefix + name)(
-        api_key="k", base_url=url, http_client=http, max_retries=0
-    )
-
-
-async def read(client, api, into=None):
-    if api == "anthropic":
-        stream = client.messages.create(model="m", messages=[], max_tokens=1, stream=True)
-    elif api == "chat":
-        stream = client.chat.completions.create(model="m", messages=[], stream=True)
-    else:
-        stream = client.responses.create(model="m", input="", stream=True)
-    async with entered(await settle(stream)) as stream:
-        return await collect(stream, into)
-
-
-async def outcome(client, api):
-    items, failure = [], None
-    try:
-        await read(client, api, items)
-    except (openai.APIError, anthropic.APIError) as error:
-        failure = type(error), str(error)
-    return items, failure
-
-
 @sync_and_asyncio
-@pytest.mark.parametrize(
-    "path",
-    shared_files("streams/chat/*.sse", "streams/responses/*.sse", "streams/anthropic/*.sse"),
-)
+@pytest.mark.parametrize("path", RECORDINGS)
 @on_loop
 async def test_recordings_give_the_same_results(kind, path):
     api, body = path.parent.name, path.read_bytes()
     expected = await outcome(make_client(kind, api, body), api)
     assert expected[0]
-    assert await outcome(accelerate(make_client(kind, api, body)), api) == expected
+    for _ in range(3):  # A shape that comes once in a stream is learnt from the second.
+        assert await outcome(accelerate(make_client(kind, api, body)), api) == expected
 
 
 @sync_and_asyncio

@@ -1,0 +1,159 @@
+"""The assembler behind the `EventSource` of httpx-sse, and that of httpx2."""
+
+import codecs
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from ..._backend import Frame
+from .._responses import _is_plain, read_httpx
+from ._parser import Parser
+from ._patch import Patch, method_of, require_attributes
+
+
+class _Body:
+    """The chunks of an `EventSource`. As in the hosts, its type is checked at the first read."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._source._check_content_type()
+        return read_httpx(self._source.response)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        self._source._check_content_type()
+        response = self._source.response
+        read = response.aiter_raw if _is_plain(response) else response.aiter_bytes
+        chunks: AsyncIterator[bytes] = read()
+        return chunks
+
+
+def _patch(source: type, name: str, read: Callable[[Any], Any]) -> Patch:
+    """Put `read` behind a method. A body in another charset, which the hosts obey, stays theirs."""
+    own = method_of(source, name)
+
+    @wraps(own)
+    def method(self: Any) -> Any:
+        encoding = getattr(self.response, "encoding", None)  # A test's stand-in has no real one.
+        is_utf8 = isinstance(encoding, str) and codecs.lookup(encoding).name == "utf-8"
+        return read(self) if is_utf8 else own(self)
+
+    return Patch(source, name, method)
+
+
+class _HttpxSseParser(Parser):
+    def __init__(self, event_class: type) -> None:
+        super().__init__()
+        self._event_class = event_class
+        self._last_id = ""
+
+    def to_event(self, frame: Frame) -> Any:
+        name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
+        if id is not None:
+            self._last_id = id
+        if data is not None or name or self._last_id or retry is not None:
+            return self._event_class(name, data, self._last_id, retry)
+        return None
+
+
+def httpx_sse_patches() -> list[Patch]:
+    host = import_module("httpx_sse")
+    source, event_class = host.EventSource, host.ServerSentEvent
+    require_attributes(source(None), "_response")
+    method_of(event_class, "__init__", "event", "data", "id", "retry")
+    method_of(source, "_check_content_type")
+    return [
+        _patch(source, "iter_sse", lambda self: _HttpxSseParser(event_class).read(_Body(self))),
+        _patch(source, "aiter_sse", lambda self: _HttpxSseParser(event_class).aread(_Body(self))),
+    ]
+
+
+class _Httpx2Parser(Parser):
+    """Hands the rest of a stream to httpx2's own parser at a frame that is cut or near the limit.
+
+    httpx2 counts neither comments nor line ends, and delivers a cut frame that ends in CR.
+    """
+
+    def __init__(self, host: Any, max_event_size: float | None) -> None:
+        super().__init__()
+        self._event_class = host.ServerSentEvent
+        self._last_id = ""
+        limit = sys.maxsize if max_event_size is None else int(min(max_event_size, sys.maxsize))
+        self._safe_bytes = limit // 3  # An invalid byte counts as the three of U+FFFD.
+        self._own_parser = host._SSEParser(max_event_size)
+        self._to_text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
+        self._handed_over = False
+
+    def to_event(self, frame: Frame) -> Any:
+        name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
+        if id is not None:
+            self._last_id = id
+        elif data is None and name is None and retry is None:
+            return None
+        # The constructor of a frozen dataclass would cost more than all the parsing.
+        event = object.__new__(self._event_class)
+        fields = event.__dict__
+        fields["event"] = name or "message"
+        fields["data"] = data or ""
+        fields["id"] = self._last_id
+        fields["retry"] = retry
+        return event
+
+    def decode(self, chunk: bytes) -> Iterator[Any]:
+        if self._handed_over:
+            events: Iterator[Any] = self._own_parser.decode(self._to_text(chunk))
+            return events
+        if self._assembler.buffered_bytes + len(chunk) > self._safe_bytes:
+            return self._decode_in_slices(chunk)
+        return Parser.decode(self, chunk)  # Quicker than `super()`.
+
+    def flush(self) -> Iterator[Any]:
+        rest = b"" if self._handed_over else self._hand_over()
+        yield from self._own_parser.decode(self._to_text(rest, True))
+        yield from self._own_parser.flush()
+
+    def _decode_in_slices(self, chunk: bytes) -> Iterator[Any]:
+        """A large chunk may well hold only small frames."""
+        start = 0
+        while start < len(chunk):
+            room = self._safe_bytes - self._assembler.buffered_bytes
+            if room <= 0:
+                yield from self.decode(self._hand_over() + chunk[start:])
+                return
+            yield from super().decode(chunk[start : start + room])
+            start += room
+
+    def _hand_over(self) -> bytes:
+        """Tell httpx2's parser the last id, and return the bytes that it must read first."""
+        self._handed_over = True
+        if self._last_id:
+            list(self._own_parser.decode(f"id: {self._last_id}\n\n"))
+        return self.unfinished()
+
+
+def httpx2_patches() -> list[Patch]:
+    host = import_module("httpx2._sse")
+    source, request_context = host.EventSource, host.request_context
+    require_attributes(source(None), "_response", "_max_event_size")
+    require_attributes(host.ServerSentEvent(), "event", "data", "id", "retry")
+    method_of(source, "_check_content_type")
+    method_of(host._SSEParser, "__init__", "max_event_size")
+    method_of(host._SSEParser, "decode", "text")
+    method_of(host._SSEParser, "flush")
+
+    def read(self: Any) -> Iterator[Any]:
+        with request_context(request=self.response.request):
+            yield from _Httpx2Parser(host, self._max_event_size).read(_Body(self))
+
+    async def aread(self: Any) -> AsyncIterator[Any]:
+        with request_context(request=self.response.request):
+            parser = _Httpx2Parser(host, self._max_event_size)
+            async with aclosing(parser.aread(_Body(self))) as events:
+                async for event in events:
+                    yield event
+
+    return [_patch(source, "__iter__", read), _patch(source, "__aiter__", aread)]

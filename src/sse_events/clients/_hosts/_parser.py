@@ -1,0 +1,70 @@
+"""The loop that every host shares: chunks in, the host's own events out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
+from typing import Any
+
+from ..._backend import Assembler, Frame, Reader
+from ..._streams._base import OnIncomplete
+
+
+class Parser(ABC):
+    """Reads one response. Unlike a `Stream` it leaves closing that to the host.
+
+    The defaults are what the hosts do: no limit, and a cut last frame dropped in silence.
+    """
+
+    def __init__(
+        self,
+        on_incomplete: OnIncomplete = "discard",
+        max_frame_bytes: int | None = None,
+        max_line_bytes: int | None = None,
+    ) -> None:
+        self._on_incomplete = on_incomplete
+        self._assembler = Assembler(max_frame_bytes, max_line_bytes)
+        self._reader = Reader(self._assembler)
+
+    @abstractmethod
+    def to_event(self, frame: Frame) -> Any:
+        """The host's event for a frame, or None where it has none."""
+
+    def decode(self, chunk: bytes) -> Iterator[Any]:
+        """The events that `chunk` completes."""
+        reader = self._reader
+        frame = reader.push(chunk)
+        while frame is not None:
+            if (event := self.to_event(frame)) is not None:
+                yield event
+            frame = reader.pull()
+
+    def flush(self) -> Iterator[Any]:
+        """The event that the end of the body completes, if there is one."""
+        ending = self._assembler.finish()
+        if self._on_incomplete == "raise":
+            ending.raise_if_incomplete()
+        return filter(None, map(self.to_event, ending.frames))
+
+    def unfinished(self) -> bytes:
+        """The bytes of the frame that has not ended, which an assembler shows only once it has."""
+        size = self._assembler.buffered_bytes
+        raw = self._assembler.feed(b"\n\n")[0].raw[:size]
+        self._assembler.reset()
+        self._assembler.feed(raw)
+        return raw
+
+    def read(self, chunks: Iterable[bytes]) -> Iterator[Any]:
+        for chunk in chunks:
+            yield from self.decode(chunk)
+        yield from self.flush()
+
+    async def aread(self, chunks: AsyncIterable[bytes]) -> AsyncGenerator[Any, None]:
+        chunks = aiter(chunks)
+        try:
+            async for chunk in chunks:
+                for event in self.decode(chunk):
+                    yield event
+        finally:
+            if isinstance(chunks, AsyncGenerator):
+                await chunks.aclose()  # Left to the garbage collector, it makes trio warn.
+        for event in self.flush():
+            yield event

@@ -1,0 +1,24 @@
+import pytest
+
+from sse_events.clients import uninstall
+from sse_events.clients._hosts import _parser, _sdks
+
+
+@pytest.fixture(autouse=True)
+def _nothing_installed_or_learnt():
+    yield
+    uninstall()
+    _sdks._model_hook.cache_clear()
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The size of each chunk that our parser was given, to tell that a host really used it."""
+    sizes, decode = [], _parser.Parser.decode
+
+    def spy(self, chunk):
+        sizes.append(len(chunk))
+        return decode(self, chunk)
+
+    monkeypatch.setattr(_parser.Parser, "decode", spy)
+    return sizes
