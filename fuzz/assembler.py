@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["sse_events"]):
     from sse_events import SSEError, _native, _pure
 
 from tests import reference
-from tests.assembler.drive import drive, views
+from tests.assembler.drive import check_reader, drive, views
 
 BUFFERS = [
     *[bytes] * 4,
@@ -60,6 +60,8 @@ def check_stream(chunks, limits, delivered):
     expected = reference.read(b"".join(chunks), *limits)
     assert delivered == expected.frames[: len(delivered)], (chunks, limits)
     assert drive(_native.Assembler(*limits), chunks) == expected, (chunks, limits)
+    check_reader(_native, chunks, limits)
+    check_reader(_pure, chunks, limits)
 
 
 def make_chunk(name, choose):

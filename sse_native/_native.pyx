@@ -24,18 +24,20 @@ from capi cimport (
     adopt,
     bytes_data,
     bytes_size,
+    make_triple,
     new_bytes,
     new_str,
-    new_triple,
+    read_slot,
     resize_bytes,
     set_size,
     str_data,
     str_size,
+    tuple_item,
 )
 
 from sys import intern
 
-from sse_events._events import Event
+from sse_events._events import Event, EventDecoder
 from sse_events._model import (
     DEFAULT_MAX_FRAME_BYTES,
     Disposition,
@@ -64,7 +66,8 @@ cdef object INCOMPLETE = Disposition.INCOMPLETE
 cdef object CANCELLED = Disposition.CANCELLED
 cdef object SIZE_LIMIT = Disposition.SIZE_LIMIT
 
-cdef object EVENT_TYPE = Event  # Quicker to reach than a global of the module.
+# Quicker to reach than globals of the module.
+cdef object EVENT_TYPE = Event, LAST_EVENT_ID = EventDecoder.last_event_id
 
 # Interned, as the attribute names in compiled Python code are.
 cdef object TEXT = intern("text"), EVENT = intern("event"), DATA = intern("data")
@@ -536,7 +539,7 @@ cdef class Assembler:
         self._next_frame(scan)
         return frame
 
-    cdef inline _take_event(self, Scan *scan, decoder):
+    cdef inline _take_event(self, Scan *scan, decoder, void *spare):
         """What `decoder.decode` would make of `_take_frame`, with no frame or copy in between."""
         cdef const char *raw = self._frame_bytes(scan)
         cdef Fields *fields = &self._fields
@@ -563,7 +566,9 @@ cdef class Assembler:
             decoder.last_event_id = id
         if retry is not None:
             decoder.retry = retry
-        return None if data is None else new_triple(EVENT_TYPE, name, data, decoder.last_event_id)
+        if data is None:
+            return None
+        return make_triple(EVENT_TYPE, spare, name, data, read_slot(LAST_EVENT_ID, decoder))
 
     cdef inline void _next_frame(self, Scan *scan) noexcept:
         memset(&self._fields, 0, sizeof(Fields))
@@ -609,6 +614,8 @@ cdef class Reader:
     cdef bint _reading
     cdef bytes _chunk  # Keeps the scan's bytes alive.
     cdef Scan _scan
+    # A loop's variable still holds the newer event, but the older can usually be used again.
+    cdef object _newer, _older
 
     def __cinit__(self, Assembler assembler not None):
         self.assembler = assembler
@@ -672,7 +679,10 @@ cdef class Reader:
         while scan.pos < scan.size and self.assembler._scan(scan):
             if self.decoder is None:
                 return self.assembler._take_frame(scan)
-            if (event := self.assembler._take_event(scan, self.decoder)) is not None:
+            event = self.assembler._take_event(scan, self.decoder, <void *>self._older)
+            if event is not None:
+                self._older = self._newer
+                self._newer = event if str_size(tuple_item(<void *>event, 1)) < SMALL_TEXT else None
                 return event
         if not self.assembler._open:  # A size limit, which must not wait for another read.
             raise closed_error(self.assembler._overflow)

@@ -16,22 +16,40 @@ cdef extern from "Python.h":
     void *str_data "PyUnicode_DATA" (void *)
     Py_ssize_t str_size "PyUnicode_GET_LENGTH" (void *)
 
+    void *tuple_item "PyTuple_GET_ITEM" (void *, Py_ssize_t)
+
     object adopt "(PyObject *)" (PyObject *)  # Hands a reference that we own to Cython.
 
 
 cdef extern from *:
     """
-    static inline PyObject *new_triple(PyObject *type, PyObject *a, PyObject *b, PyObject *c) {
+    static inline PyObject *fill_triple(PyObject *triple, PyObject *a, PyObject *b, PyObject *c) {
+    #if PY_VERSION_HEX >= 0x030E0000
+        ((PyTupleObject *)triple)->ob_hash = -1;
+    #endif
+        PyObject **items = ((PyTupleObject *)triple)->ob_item;
+        Py_XSETREF(items[0], Py_NewRef(a));
+        Py_XSETREF(items[1], Py_NewRef(b));
+        Py_XSETREF(items[2], Py_NewRef(c));
+        return triple;
+    }
+
+    static inline PyObject *make_triple(
+        PyObject *type, PyObject *spare, PyObject *a, PyObject *b, PyObject *c
+    ) {
+    #ifndef Py_GIL_DISABLED
+        if (Py_REFCNT(spare) == 1 && Py_IS_TYPE(spare, (PyTypeObject *)type))
+            return fill_triple(Py_NewRef(spare), a, b, c);
+    #endif
         PyTupleObject *triple = PyObject_GC_NewVar(PyTupleObject, (PyTypeObject *)type, 3);
         if (!triple) return NULL;
-    #if PY_VERSION_HEX >= 0x030E0000
-        triple->ob_hash = -1;
-    #endif
-        PyTuple_SET_ITEM(triple, 0, Py_NewRef(a));
-        PyTuple_SET_ITEM(triple, 1, Py_NewRef(b));
-        PyTuple_SET_ITEM(triple, 2, Py_NewRef(c));
-        return (PyObject *)triple;
+        memset(triple->ob_item, 0, 3 * sizeof(PyObject *));
+        return fill_triple((PyObject *)triple, a, b, c);
     }
+
+    #define read_slot(slot, owner) Py_TYPE(slot)->tp_descr_get(slot, owner, NULL)
     """
-    # A named tuple of three strs. They make no cycle, so the collector is not told of it.
-    object new_triple(object type, object a, object b, object c)
+    # A named tuple of three strs. They make no cycle, so the collector is not told of it. If the
+    # caller has the only reference to `spare`, that is filled again, as `zip` does with its tuple.
+    object make_triple(object type, void *spare, object a, object b, object c)
+    object read_slot(object slot, object owner)  # An attribute, without the search for it.

@@ -103,6 +103,33 @@ async def test_events_use_and_update_the_given_decoder(kind):
 
 
 @on_loop
+async def test_a_decoder_shows_what_was_delivered_and_nothing_read_ahead(kind):
+    decoder = EventDecoder()
+    stream, _ = make(kind, b"id: 1\ndata: a\n\nid: 2\nretry: 5\ndata: b\n\n")
+    async with entered(stream):
+        assert await pull(stream.events(decoder)) == ("message", "a", "1")
+    assert (decoder.last_event_id, decoder.retry) == ("1", None)
+
+
+@on_loop
+async def test_a_subclass_of_the_decoder_decodes_in_its_own_way(kind):
+    class Shouting(EventDecoder):
+        def decode(self, frame):
+            return super().decode(frame)._replace(data=frame.text.upper())
+
+    assert await collect(make(kind, A)[0].events(Shouting())) == [("message", "A", "")]
+
+
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_a_sources_iterator_needs_only_anext(kind):
+    chunks = AsyncSource([A, B], None)
+    iterator = type("Iterator", (), {"__anext__": lambda _: anext(chunks)})()
+    source = type("Iterable", (), {"__aiter__": lambda _: iterator})()
+    assert [frame.raw for frame in await collect(AsyncStream(source))] == [A, B]
+
+
+@on_loop
 async def test_a_chunk_is_read_only_when_no_frame_waits(kind):
     stream, source = make(kind, A + B, b"data: 1\r\r", A)
     frames = iterate(stream)

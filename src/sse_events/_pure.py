@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, final
 
 from ._errors import Classification
-from ._events import EventDecoder
+from ._events import Event, EventDecoder
 from ._model import (
     DEFAULT_MAX_FRAME_BYTES,
     MAX_RETRY,
@@ -370,6 +370,19 @@ class Assembler:
         self._tail.clear()
 
 
+def _take_event(frame: Frame, decoder: EventDecoder) -> Event | None:
+    """What `decoder.decode` would make of the frame, without a call for each of its views."""
+    name, data, id, retry = frame._fields or frame._read_fields()
+    if id is not None:
+        decoder.last_event_id = id.decode("utf-8", "replace")
+    if retry is not None:
+        decoder.retry = retry
+    if data is None:
+        return None
+    kind = name.decode("utf-8", "replace") if name else "message"
+    return tuple.__new__(Event, (kind, data.decode("utf-8", "replace"), decoder.last_event_id))
+
+
 @final
 class Reader:
     """Gives the frames of one chunk after another, one at a time. With a decoder, their events."""
@@ -383,13 +396,16 @@ class Reader:
         self.reading = False
         self._chunk = b""
         self._pos = 0  # How much of the chunk the assembler has had.
-        self._frames: list[Any] = []  # Those that wait, the next one last.
+        self._frames: list[Frame] = []  # Those that wait, the next one last.
 
     def push(self, chunk: bytes, /) -> Any:
         """Take the chunk that a read gave, and return what `pull` does."""
         self.reading = False
-        self._chunk = chunk if type(chunk) is bytes else copy_chunk(chunk)
-        self._pos = 0
+        if type(chunk) is bytes and len(chunk) <= SLICE:
+            self._frames = self.assembler.feed(chunk)[::-1]
+        else:
+            self._chunk = chunk if type(chunk) is bytes else copy_chunk(chunk)
+            self._pos = 0
         return self.pull()
 
     def pull(self) -> Any:
@@ -399,14 +415,13 @@ class Reader:
             if self._frames:
                 if self.decoder is None:
                     return self._frames.pop()
-                if event := self.decoder.decode(self._frames.pop()):
+                if event := _take_event(self._frames.pop(), self.decoder):
                     return event
             elif assembler._disposition is not None:
                 break  # A size limit, which must not wait for another read.
             elif (pos := self._pos) < len(self._chunk):
                 self._pos = pos + SLICE
-                self._frames = assembler.feed(self._chunk[pos : self._pos])
-                self._frames.reverse()
+                self._frames = assembler.feed(self._chunk[pos : self._pos])[::-1]
             else:
                 self.reading = True
                 if not self.closed:  # Another thread may have closed since the last test.

@@ -1,6 +1,8 @@
 """Takes a stream through an assembler, and records it in the terms of the reference."""
 
-from sse_events import SizeLimitError
+from contextlib import suppress
+
+from sse_events import Event, EventDecoder, SizeLimitError
 from tests.reference import Reading, Views
 
 
@@ -27,3 +29,30 @@ def split(stream, cuts):
 
 def in_reads(stream, size):
     return split(stream, range(size, len(stream), size))
+
+
+def pull_all(reader, chunks):
+    """Each item that a reader gives for these chunks, as it is asked for."""
+    with suppress(SizeLimitError):
+        for chunk in chunks:
+            item = reader.push(chunk)
+            while item is not None:
+                yield item
+                item = reader.pull()
+
+
+def check_reader(backend, chunks, limits=(None, None)):
+    """A reader's frames are those of `feed`, and its events what a decoder makes of them."""
+    expected = drive(backend.Assembler(*limits), chunks, cancel=True)
+    reader = backend.Reader(backend.Assembler(*limits))
+    assert [*map(views, pull_all(reader, chunks))] == expected.frames
+    assert reader.assembler.cancel()[1:] == (expected.disposition, expected.discarded)
+
+    reader = backend.Reader(backend.Assembler(*limits))
+    ours, plain = EventDecoder("first"), EventDecoder("first")
+    reader.decoder = ours
+    events = filter(None, map(plain.decode, expected.frames))
+    for event, same in zip(pull_all(reader, chunks), events, strict=True):
+        assert (type(event), event, hash(event)) == (Event, same, hash(same))
+        assert (ours.last_event_id, ours.retry) == (plain.last_event_id, plain.retry)
+    assert (ours.last_event_id, ours.retry) == (plain.last_event_id, plain.retry)

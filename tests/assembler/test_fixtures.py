@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from tests import reference
-from tests.assembler.drive import drive, in_reads, split
+from tests.assembler.drive import check_reader, drive, in_reads, split
 from tests.reference import Reading, Views
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -80,6 +80,13 @@ def test_a_case_holds_however_it_is_chunked(backend, name):
                 assembler.feed(to_bytes(case.before))
                 assembler.reset()
             assert drive(assembler, map(kind, chunks), case.cancel) == expected, (kind, chunks)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_reader_gives_a_cases_frames_and_events_however_it_is_chunked(backend, name):
+    stream = CASES[name].stream
+    for chunks in [in_reads(stream, 1), *(split(stream, [cut]) for cut in range(len(stream) + 1))]:
+        check_reader(backend, chunks, CASES[name].limits)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not CASES[name].cancel])

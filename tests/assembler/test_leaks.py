@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from sse_events import AssemblerClosedError, Disposition, Ending, Line, SizeLimitError
-from tests.assembler.drive import drive, in_reads, views
+from sse_events import AssemblerClosedError, Disposition, Ending, Event, Line, SizeLimitError
+from tests.assembler.drive import check_reader, drive, in_reads, views
 from tests.assembler.traced import Traced, empty_caches
 from tests.reference import BOM
 
@@ -58,9 +58,10 @@ def take_error_paths(new):
 
 def references(backend):
     empty_caches()
-    types = backend.Assembler, backend.Frame, Ending, Line, SizeLimitError, AssemblerClosedError
+    types = backend.Assembler, backend.Frame, Ending, Event, Line
+    errors = SizeLimitError, AssemblerClosedError
     shared = None, True, False, NotImplemented, b"", "", 0, "frame_too_large", "line_too_long"
-    watched = *types, *shared, *Disposition, *NOT_BYTES, ONE, LARGE, BUFFER, LIMIT
+    watched = *types, *errors, *shared, *Disposition, *NOT_BYTES, ONE, LARGE, BUFFER, LIMIT
     return [(each, sys.getrefcount(each)) for each in watched]
 
 
@@ -97,3 +98,11 @@ def test_a_million_frames_leak_nothing():
 @pytest.mark.parametrize("take_paths", [take_good_paths, take_error_paths])
 def test_no_path_leaks(backend, take_paths):
     check_for_leaks(backend, lambda: take_paths(backend.Assembler))
+
+
+def test_a_reader_leaks_nothing(backend):
+    def read():
+        check_reader(backend, [ONE * 4, BUFFER, *in_reads(VARIED + LARGE, 1500)])
+        check_reader(backend, [ONE + LARGE], (30, None))
+
+    check_for_leaks(backend, read)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sse_events import SSEError
 from tests import reference
-from tests.assembler.drive import drive, split, views
+from tests.assembler.drive import check_reader, drive, split, views
 
 BOM = reference.BOM
 PIECES = [
@@ -43,6 +43,12 @@ def test_frames_that_outgrow_a_small_buffer_read_the_same(backend, chunks):
 def test_chunking_changes_nothing(backend, chunks, limits, kind):
     whole = drive(backend.Assembler(*limits), [b"".join(chunks)])
     assert drive(backend.Assembler(*limits), map(kind, chunks)) == whole
+
+
+@settings(max_examples=400)
+@given(chunkings(), limits)
+def test_a_reader_agrees_with_feed_and_the_decoder(backend, chunks, limits):
+    check_reader(backend, chunks, limits)
 
 
 @given(chunkings())

@@ -1,7 +1,7 @@
 import pytest
 
 from tests import reference
-from tests.assembler.drive import drive, in_reads
+from tests.assembler.drive import check_reader, drive, in_reads
 from tests.shared import shared_files
 
 
@@ -14,3 +14,4 @@ def test_a_recorded_stream_comes_back_byte_for_byte(backend, path):
         kept = len(stream) - reading.discarded
         assert b"".join(frame.raw for frame in reading.frames) == stream[:kept]
         assert reading == expected
+        check_reader(backend, in_reads(stream, size))

@@ -4,7 +4,14 @@ The view is a class and not a generator. A generator left by `break` would be fi
 another task, and on trio with a warning.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+)
 from types import AsyncGeneratorType
 from typing import TYPE_CHECKING, Any, Generic, Self
 
@@ -49,7 +56,7 @@ class AsyncStream(BaseStream):
         self._generator = [self._chunks] if isinstance(self._chunks, AsyncGeneratorType) else []
         if close is None:
             close = getattr(chunks, "aclose", None) or getattr(chunks, "close", None)
-        is_generators = any(close == generator.aclose for generator in self._generator)
+        is_generators = self._generator and close == self._generator[0].aclose
         self._close = [] if close is None or is_generators else [close]
 
     def __aiter__(self) -> "AsyncView[Frame]":
@@ -93,7 +100,9 @@ class AsyncStream(BaseStream):
 
     async def _finalise(self) -> None:
         # In this task: another could not reset a context variable that the generator has set.
-        if not self._reader.reading and (generator := take(self._generator)):
+        if self._reader.reading or not (generator := take(self._generator)):
+            return
+        if generator.ag_frame is not None:  # One that has run out needs no closing.
             with shield():
                 await self._close_generator(generator)
 
@@ -110,6 +119,16 @@ class AsyncStream(BaseStream):
         """Read past `DONE`, for a source that gains by it."""
 
 
+class Resumed:
+    """Lets one `async for` after another go on with an iterator, which need have no `__aiter__`."""
+
+    def __init__(self, chunks: "AsyncIterator[Buffer]") -> None:
+        self._chunks = chunks
+
+    def __aiter__(self) -> "AsyncIterator[Buffer]":
+        return self._chunks
+
+
 class AsyncView(Generic[T]):
     """The one iterator of an `AsyncStream`."""
 
@@ -117,7 +136,7 @@ class AsyncView(Generic[T]):
         stream._take_view(decoder)
         self._stream = stream
         self._reader = stream._reader
-        self._chunks = stream._chunks
+        self._chunks = stream._chunks if stream._generator else Resumed(stream._chunks)
         self._last: Iterator[T] | None = None  # What is left once the source has ended.
 
     def __aiter__(self) -> Self:
@@ -131,14 +150,16 @@ class AsyncView(Generic[T]):
             raise RuntimeError("another task is already reading this stream")
         try:
             item: T | None = reader.pull()
-            while item is None:
-                item = reader.push(await anext(self._chunks))
-            return item
+            if item is not None:
+                return item
+            async for chunk in self._chunks:  # Quicker than `await anext`.
+                item = reader.push(chunk)
+                if item is not None:
+                    return item
+            self._last = self._stream._finish()
         except BaseException as error:
-            if isinstance(error, StopAsyncIteration):
-                self._last = self._stream._finish()
             # After a close or the source's end, an error is only the way in which the reads stop.
-            elif not (isinstance(error, Exception) and (reader.closed or self._last)):
+            if not (isinstance(error, Exception) and (reader.closed or self._last)):
                 await self._end()
                 raise
         return await self._wind_up()

@@ -59,7 +59,7 @@ class BaseStream:
         return self._reader.closed
 
     def _take_view(self, decoder: EventDecoder | None = None) -> None:
-        if self.closed:
+        if self._reader.closed:
             raise StreamConsumedError("the stream is closed")
         if self._viewed:
             raise StreamConsumedError("a stream has one view: keep the iterator to go on reading")
@@ -73,7 +73,7 @@ class BaseStream:
         if reader.closed:
             return
         ending = reader.assembler.finish()
-        if self._on_incomplete == "raise":
+        if ending.discarded_bytes and self._on_incomplete == "raise":
             ending.raise_if_incomplete()
         for frame in ending.frames:
             if item := frame if reader.decoder is None else reader.decoder.decode(frame):
@@ -95,7 +95,7 @@ def with_data(fn: Mapper[T]) -> Mapper[T]:
 def take(once: list[T]) -> T | None:
     """Empty a list of at most one item. `pop` is atomic, so only one caller ever gets it."""
     try:
-        return once.pop()
+        return once.pop() if once else None
     except IndexError:
         return None
 

@@ -8,7 +8,6 @@ Invariants:
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -48,12 +47,12 @@ class Stream(BaseStream):
         max_line_bytes: int | None = None,
     ) -> None:
         super().__init__(on_incomplete, max_frame_bytes, max_line_bytes)
-        if isinstance(chunks, str | bytes | bytearray):
+        if isinstance(chunks, (str, bytes, bytearray)):
             raise TypeError("Stream takes an iterable of bytes: for a whole body, pass [body]")
         self._chunks = iter(chunks)
         self._generator = [self._chunks] if isinstance(self._chunks, GeneratorType) else []
         close = getattr(chunks, "close", None) if close is None else close
-        is_generators = any(close == generator.close for generator in self._generator)
+        is_generators = self._generator and close == self._generator[0].close
         self._close = [] if close is None or is_generators else [close]
         self._unreported: list[Exception] = []  # A failure that the next `close` raises.
 
@@ -91,11 +90,11 @@ class Stream(BaseStream):
             self._release_quietly()
 
     def _items(self) -> Iterator[Any]:
-        return self._reader.view(self._chunks, self._reading(), self._finish())
+        return self._reader.view(self._chunks, ViewGuard(self, reads=True), self._finish())
 
     def _values(self, fn: Mapper[T], require_done: bool) -> Iterator[T]:
         frames = self._items()  # Named, so that an error here closes before the frames drop.
-        with self._closing():
+        with ViewGuard(self, reads=False):
             for frame in frames:
                 value = fn(frame)
                 if value is DONE:
@@ -107,31 +106,6 @@ class Stream(BaseStream):
                     yield value
             if require_done and self._ran_out:
                 raise self._missing_done()
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Around the reads. After a close, an error is only the way in which they stop."""
-        with self._closing():
-            try:
-                yield
-            except Exception:
-                if not self.closed:
-                    raise
-
-    @contextmanager
-    def _closing(self) -> Iterator[None]:
-        """Close when a view ends, however it ends."""
-        abandoned = False
-        try:
-            yield
-        except GeneratorExit:
-            abandoned = True
-            raise
-        finally:
-            self._reader.reading = False
-            # `break` drops a view, and so closes just ahead of the explicit close that follows.
-            if (failure := self._release_quietly()) and abandoned:
-                self._unreported.append(failure)
 
     def _release(self) -> None:
         self._reader.closed = True
@@ -158,3 +132,27 @@ class Stream(BaseStream):
 
     def _drain(self) -> None:
         """Read past `DONE`, for a source that gains by it."""
+
+
+class ViewGuard:
+    """Closes a stream when its view ends, however it ends.
+
+    It is a class because `contextmanager` would cost as much as twenty events.
+    """
+
+    def __init__(self, stream: Stream, reads: bool) -> None:
+        self._stream = stream
+        self._reads = reads  # Whether it is around the reads alone, and no code of the user's.
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        stream = self._stream
+        # After a close, an error is only the way in which the reads stop.
+        stopped = self._reads and isinstance(error, Exception) and stream.closed
+        stream._reader.reading = False
+        # `break` drops a view, and so closes just ahead of the explicit close that follows.
+        if (failure := stream._release_quietly()) and kind is GeneratorExit:
+            stream._unreported.append(failure)
+        return stopped
