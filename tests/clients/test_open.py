@@ -149,6 +149,20 @@ async def test_a_truncated_body_gives_its_frames_then_the_clients_error(kind, se
 
 
 @each_client
+@pytest.mark.parametrize(
+    ("rest", "expected"), [(b"ff\r\n" + B, ["a", "b"]), (b"7\r\ndata: b\r", ["a"]), (b"f", ["a"])]
+)
+@on_loop
+async def test_a_cut_inside_an_http_chunk_keeps_its_whole_frames(kind, server, rest, expected):
+    by_hand, got = {**SSE, "Transfer-Encoding": "chunked"}, []
+    reply = Reply([b"9\r\n%b\r\n" % A, 0.01, rest], headers=by_hand, framing="close")
+    async with opener(kind) as open:
+        with pytest.raises(CUT_ERRORS[kind.split()[0]]):
+            await texts(await open(server.script(reply)), got)
+    assert got == expected
+
+
+@each_client
 @on_loop
 async def test_a_body_that_ends_inside_a_frame_raises_unless_discarded(kind, server):
     reply = Reply([A + b"data: cut"], framing="close")
@@ -391,6 +405,13 @@ async def test_an_async_response_that_was_read_already_gives_its_frames(kind, se
         response = await get(server.script(Reply([A, B])))
         await (response.read() if kind == "aiohttp" else response.aread())
         assert await texts(await aopen_stream(response)) == ["a", "b"]
+
+
+def test_a_chunked_body_of_which_urllib3_has_read_a_part_gives_the_rest(server):
+    with urllib3.PoolManager() as pool:
+        response = pool.request("GET", server.script(Reply([A + B, A])), preload_content=False)
+        assert response.read(len(A)) == A
+        assert [frame.raw for frame in open_stream(response)] == [B, A]
 
 
 def test_responses_made_by_hand_for_tests_are_read():

@@ -1,46 +1,16 @@
 """Each client's response, reduced to one shape. All that is particular to a client is here."""
 
 import sys
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from .._streams._loops import run_shielded
 from ._errors import UnsupportedClientError
+from ._waker import Waker, has_descriptor
 
 _READ_BYTES = 64 * 1024
-
-
-class Waker:
-    """Ends a blocked read by shutting its socket down, while the socket is still ours.
-
-    A client returns the connection to its pool from inside the last read, by calling the method
-    `release` of `owner`. Wrapping that method is the only way to know in time.
-    """
-
-    def __init__(self, sock: Any, owner: object, release: str) -> None:
-        self._sock = sock
-        self._lock = threading.RLock()  # Reentrant, because a signal handler may close.
-        original = getattr(owner, release)
-
-        def disarm_and_release() -> Any:
-            with self._lock:
-                self._sock = None
-            return original()
-
-        setattr(owner, release, disarm_and_release)
-
-    def __call__(self) -> None:
-        import socket
-
-        # A socket that is already closed keeps no read waiting.
-        with self._lock, suppress(OSError):
-            if self._sock:
-                # Not SSLSocket's own method, which takes the TLS state away from under the reader.
-                socket.socket.shutdown(self._sock, socket.SHUT_RDWR)
 
 
 @dataclass
@@ -129,16 +99,10 @@ def _own_connection(response: Any) -> Any:
     return response.extensions.get("network_stream")
 
 
-def _socket_under(response: Any) -> Any:
-    """The socket that an http.client response reads from, if it has one."""
-    sock = getattr(getattr(getattr(response, "fp", None), "raw", None), "_sock", None)
-    return getattr(sock, "socket", sock)  # urllib3 wraps it to reach through an HTTPS proxy.
-
-
 def _from_httpx(response: Any) -> Response:
     connection = _own_connection(response)
     sock = connection and connection.get_extra_info("socket")
-    wake = Waker(sock, response, "close") if sock else None
+    wake = Waker(sock).until(response, "close") if sock else None
     chunks = read_httpx(response)
     return Response(
         response.status_code, response.headers, chunks, response.close, wake, bool(wake)
@@ -172,11 +136,38 @@ def _from_urllib3(response: Any) -> Response:
         return Response(response.status, response.headers, iter([response.data or b""]), close)
     if not hasattr(response, "read1"):
         raise UnsupportedClientError("reading a body as it arrives needs urllib3 2.2 or later")
-    # `stream` and `read` wait for a full buffer when the body is not chunked.
-    chunks = iter(partial(response.read1, _READ_BYTES, decode_content=True), b"")
-    sock = _socket_under(response._fp)  # Its own `shutdown` fails behind an HTTPS proxy.
-    wake = Waker(sock, response, "release_conn") if sock and response.connection else None
+    on_socket = response.connection and has_descriptor(response)
+    # Its own `shutdown` fails behind an HTTPS proxy.
+    wake = Waker(response).until(response, "release_conn") if on_socket else None
+    chunks = _read_urllib3(response)
     return Response(response.status, response.headers, chunks, close, wake, bool(wake))
+
+
+def _read_urllib3(response: Any) -> Iterator[bytes]:
+    # After a `read`, only http.client knows where in a chunk the body stands.
+    if response.chunked and response.supports_chunked_reads() and not response.tell():
+        return _read_http_chunks(response)  # Twice as fast as `read1`.
+    # Here `stream` would wait for a full buffer.
+    return iter(partial(response.read1, _READ_BYTES, decode_content=True), b"")
+
+
+def _read_http_chunks(response: Any) -> Iterator[bytes]:
+    from urllib3.exceptions import ProtocolError
+
+    try:
+        yield from response.read_chunked(_READ_BYTES, decode_content=True)
+    except ProtocolError as error:
+        # What came of a chunk that was cut is in the cause, and may hold whole frames. A read of
+        # two bytes was for the line end after the chunk.
+        cut: Any = error.__cause__
+        received = getattr(cut, "partial", None)
+        if (
+            isinstance(received, bytes)
+            and len(received) + cut.expected > 2
+            and "content-encoding" not in response.headers
+        ):
+            yield received
+        raise
 
 
 def _from_requests(response: Any) -> Response:
@@ -206,8 +197,7 @@ def _with_requests_errors(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _from_urllib(response: Any, close: Callable[[], object]) -> Response:
-    sock = _socket_under(response)
-    wake = Waker(sock, response, "_close_conn") if sock else None
+    wake = Waker(response) if has_descriptor(response) else None
     chunks = _read_urllib(response)
     return Response(response.status, response.headers, chunks, close, wake, decompresses=False)
 
