@@ -10,7 +10,8 @@ from itertools import groupby
 from operator import itemgetter
 
 WIDTH, LEFT, LONGEST_BAR, TOP, BAR = 760, 200, 330, 64, 15
-COLOURS = {"native": "#0b62d6", "pure": "#8fb8ee", "peer": "#9aa0a6"}
+COLOURS = {"Stream.events (native)": "#0b62d6", "AsyncStream.events (native)": "#8fb8ee"}
+PEER_COLOUR = "#9aa0a6"
 
 
 def text(x, y, content, attributes=""):
@@ -31,10 +32,10 @@ def draw(report):
         shapes.append(text(LEFT - 10, y + 12, workload, 'text-anchor="end"'))
         for result in [*(each for each in race if each["contender"] in COLOURS), peer]:
             name, width = result["contender"], result["ratio"] * scale
-            fill = COLOURS.get(name, COLOURS["peer"])
+            fill = COLOURS.get(name, PEER_COLOUR)
             shapes += [
                 f'<rect x="{LEFT}" y="{y}" width="{width:.0f}" height="{BAR - 2}" fill="{fill}"/>',
-                text(LEFT + width + 6, y + 11, f"{result['ratio']:.1f}x {name}"),
+                text(LEFT + width + 6, y + 11, f"{result['ratio']:.1f}x {name.split()[0]}"),
             ]
             y += BAR
         y += BAR

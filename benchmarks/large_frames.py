@@ -12,7 +12,7 @@ from time import perf_counter
 from sse_events.bench import _readers
 from sse_events.bench._workloads import READ_BYTES
 
-CONTENDERS = "native", "pure", "openai"
+CONTENDERS = "Stream.events (native)", "Stream.events (pure)", "openai"
 ROUNDS = 7
 
 
@@ -26,7 +26,7 @@ def chunks(frames):
 
 def read(name, frames):
     """Milliseconds and page faults for a frame."""
-    reader = (_readers.backends() | _readers.peers())[name]
+    reader = (_readers.ours("Stream.events") | _readers.peers())[name]
     faults, start = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, perf_counter()
     size = sum(len(text) for _, text in reader(chunks(frames)))
     seconds = perf_counter() - start
@@ -43,7 +43,7 @@ def main():
                 passes[name].append(pool.submit(read, name, frames).result())
             for name, results in passes.items():
                 ms, faults = map(median, zip(*results, strict=True))
-                print(f"{frames:2} frames  {name:7}{ms:6.2f} ms {faults:6.0f} page faults a frame")
+                print(f"{frames:2} frames  {name:23}{ms:6.2f} ms {faults:6.0f} page faults a frame")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ WORKLOADS = {workload.name: workload for workload in built_in()}
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_every_contender_reads_a_built_in_workload_as_the_reference_does(name):
     [race] = _parsers.races([WORKLOADS[name]])
-    assert set(race.contenders) >= {"pure", "floor", *_readers.PEERS}
+    assert set(race.contenders) >= {"Stream.events (pure)", "floor", *_readers.PEERS}
     assert set(race.peers) == set(_readers.PEERS)
     frames = reference.read(b"".join(race.chunks)).frames
     events = [(frame.event or "message", frame.text) for frame in frames]
@@ -25,7 +25,7 @@ def test_every_contender_reads_a_built_in_workload_as_the_reference_does(name):
 
 @pytest.mark.native
 def test_both_backends_race_whichever_is_in_use():
-    assert list(_readers.backends()) == ["native", "pure"]
+    assert list(_readers.ours("feed")) == ["feed (native)", "feed (pure)"]
 
 
 def test_there_are_seven_small_workloads_and_chat_frames_are_about_300_bytes():
@@ -48,7 +48,7 @@ def test_peers_that_cannot_read_a_capture_do_not_stop_the_others():
     failed = failures(b"data: \xff\n\nretry: 5\n\n")
     assert failed["openai"] == "raised UnicodeDecodeError"
     assert failed["httpx-sse"] == "misread the stream"
-    assert not failed.keys() & {"native", "pure", "floor", "sseclient-py"}
+    assert not failed.keys() & {*_readers.ours(*_readers.CALLS), "floor", "sseclient-py"}
 
 
 def test_a_peer_whose_decoder_moved_fails_and_one_that_is_absent_is_left_out(monkeypatch):
@@ -75,7 +75,8 @@ def test_each_scaling_shape_comes_in_two_sizes_that_both_backends_read():
     for small, large in zip(races[::2], races[1::2], strict=True):
         sizes = [sum(map(len, race.chunks)) for race in (small, large)]
         assert sizes[1] == pytest.approx(10 * sizes[0], rel=0.01)
-        assert all(small.check(list(read(small.chunks))) for read in _readers.backends().values())
+        for name in small.contenders.keys() - small.peers:
+            assert small.check(list(small.contenders[name](small.chunks))), name
 
 
 def test_the_scaling_summary_tells_linear_from_quadratic():

@@ -59,7 +59,8 @@ def test_a_capture_is_raced_alone_and_reported_as_json(cli):
     assert (status, list(report["suites"])) == (0, ["captures"])
     assert set(report["machine"]) == {"python", "system", "processor", "cpus"}
     assert report["versions"]["sse-events"]
-    pure = [row for row in report["suites"]["captures"]["results"] if row["contender"] == "pure"]
+    results = report["suites"]["captures"]["results"]
+    pure = [row for row in results if row["contender"] == "Stream.events (pure)"]
     assert len(pure) == 2
     for row in pure:
         assert row["workload"] in err
@@ -70,7 +71,7 @@ def test_a_capture_that_was_cut_off_is_raced_on_its_whole_frames(cli):
     status, out, err = cli("bench", "--seconds", 0, CAPTURE + b"data: 3")
     assert status == 0
     assert "7 bytes discarded" in err
-    assert re.search(rb"  pure +\d", out)
+    assert re.search(rb"  Stream.events \(pure\) +\d", out)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ A suite is a module that yields races (see `_race`) and is listed in SUITES. It 
 optional inside its functions, so that this package imports on a bare install.
 """
 
-from . import _parsers, _relays, _scaling, _streams
+from . import _parsers, _relays, _scaling, _sockets, _streams
 
 __all__: list[str] = []
 
 SUITES = [
     _parsers.SUITE,
+    _sockets.SUITE,
     _streams.SUITE,
     _relays.SUITE,
     _scaling.SUITE,

@@ -1,4 +1,4 @@
-"""Both backends against the other Python parsers."""
+"""Our ways to read events, on both backends, against the other Python parsers."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from ._workloads import LARGE, Workload, built_in
 
 
 def races(workloads: Iterable[Workload]) -> Iterator[Race]:
-    ours, peers = _readers.backends(), _readers.peers()
+    ours, peers = _readers.ours(*_readers.CALLS), _readers.peers()
     for name, chunks, events in workloads:
         contenders = {**ours, **peers, "floor": _readers.floor(events)}
         yield Race(name, chunks, len(events), contenders, events.__eq__, peers)

@@ -5,20 +5,53 @@ are private, so a release that moves one shows as a failed row.
 """
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, TypeVar
 
+from .._backend import Reader, load
+from .._streams._async import AsyncStream
+from .._streams._sync import Stream
 from ._race import Contender
 from ._workloads import Event
 
 Chunks = Iterable[bytes]
+AnyStream = TypeVar("AnyStream", Stream, AsyncStream)
 
 
-def _assembler(module: Any, chunks: Chunks) -> Iterator[Event]:
+def _on_backend(module: Any, stream: AnyStream) -> AnyStream:
+    """A process has one backend, so the other is raced by giving a stream that one's reader."""
+    if module.Reader is not Reader:
+        stream._reader = module.Reader(module.Assembler(max_frame_bytes=None))
+    return stream
+
+
+def _events(module: Any, chunks: Chunks) -> Iterator[Event]:
+    with _on_backend(module, Stream(chunks, max_frame_bytes=None)) as stream:
+        for event in stream.events():
+            yield event.type, event.data
+
+
+def _async_events(module: Any, chunks: Chunks) -> list[Event]:
+    async def source() -> AsyncIterator[bytes]:
+        for chunk in chunks:
+            yield chunk
+
+    async def read() -> None:
+        async with _on_backend(module, AsyncStream(source(), max_frame_bytes=None)) as stream:
+            async for event in stream.events():
+                events.append((event.type, event.data))
+
+    events: list[Event] = []
+    with suppress(StopIteration):
+        read().send(None)  # The source never waits, so an event loop would have nothing to do.
+    return events
+
+
+def _feed(module: Any, chunks: Chunks) -> Iterator[Event]:
     assembler = module.Assembler(max_frame_bytes=None)
     for chunk in chunks:
         for frame in assembler.feed(chunk):
@@ -84,12 +117,21 @@ def installed_version(distribution: str) -> str | None:
         return None
 
 
-def backends() -> dict[str, Contender]:
-    """Both assemblers, whichever one is in use; only the pure one without the extension."""
+# The ways to read with this package. The first is the one that the README teaches.
+CALLS: dict[str, Callable[[Any, Chunks], Iterable[Event]]] = {
+    "Stream.events": _events,
+    "AsyncStream.events": _async_events,
+    "feed": _feed,
+}
+
+
+def ours(*calls: str) -> dict[str, Contender]:
+    """These calls on both backends, whichever is in use; on the pure one without the extension."""
     readers: dict[str, Contender] = {}
-    for name in ("native", "pure"):
+    for backend in ("native", "pure"):
         with suppress(ImportError):
-            readers[name] = partial(_assembler, import_module(f"sse_events._{name}"))
+            module = load(backend)
+            readers |= {f"{call} ({backend})": partial(CALLS[call], module) for call in calls}
     return readers
 
 

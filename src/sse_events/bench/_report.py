@@ -12,7 +12,7 @@ from ._readers import installed_version
 
 Show = Callable[[str], None]  # Takes one line.
 
-_ROW = "{:<28}{:>14}{:>10}{:>17}"
+_ROW = "{:<32}{:>12}{:>10}{:>17}"
 
 
 def report(suites: Sequence[Suite], seconds: float | None, show: Show) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def _run_suite(suite: Suite, seconds: float | None, show: Show) -> dict[str, Any
 
 def _format_result(result: Result) -> str:
     if result.failure:
-        return f"  {result.contender:<26}{result.failure:>41}"
+        return f"  {result.contender:<30}{result.failure:>39}"
     figures = f"{result.ns_per_event:,.0f}", f"{result.mb_per_second:,.1f}", _cell(result.ratio)
     return _ROW.format(f"  {result.contender}", *figures)
 

@@ -45,7 +45,7 @@ SHAPES: dict[str, tuple[Callable[[int], Built], int]] = {
 
 def races() -> Iterator[Race]:
     """Here an "event" is one of what the workload's name counts."""
-    ours, peers = _readers.backends(), _readers.peers()
+    ours, peers = _readers.ours("Stream.events"), _readers.peers()
     for shape, (build, smaller) in SHAPES.items():
         for count in (smaller, smaller * STEP):
             chunks, events = build(count)
