@@ -18,7 +18,7 @@ def restore_frame(raw: bytes, bom: bool) -> "Frame":
 
 def load(name: str) -> ModuleType:
     """Import a backend. Its pickles name this module, so that the other backend can read them."""
-    module = import_module(f"sse_events._{name}")
+    module = import_module(f"._{name}", __package__)
     copyreg.pickle(module.Frame, lambda frame: (restore_frame, frame._identity))
     return module
 

@@ -153,9 +153,9 @@ class AsyncView(Generic[T]):
             if item is not None:
                 return item
             async for chunk in self._chunks:  # Quicker than `await anext`.
-                item = reader.push(chunk)
-                if item is not None:
-                    return item
+                first: T | None = reader.push(chunk)
+                if first is not None:
+                    return first
             self._last = self._stream._finish()
         except BaseException as error:
             # After a close or the source's end, an error is only the way in which the reads stop.
