@@ -1,10 +1,12 @@
-"""A converter must keep its failure contract, and a passthrough must change no byte.
+"""A converter must keep its failure contract, a passthrough must change no byte, and the fast
+path must give what a full reading gives.
 
 An input is one byte for each of `OPTIONS`, and then the upstream's body.
 """
 
 import json
 import sys
+from functools import partial
 from random import Random
 
 import atheris
@@ -22,11 +24,13 @@ with atheris.instrument_imports(include=["sse_events"]):
 from fuzz import streams
 from tests.assembler.drive import in_reads
 from tests.llm.contract import check_contract
+from tests.llm.parity import check_parity
+from tests.llm.wire import frames_of
 
 OPTIONS = {
     "upstream": ["chat", "responses"],
     "client": [None, None, "streaming", "waiting"],  # None is a converter with no request.
-    "read": [4096, 4096, 1000, 300, 61],
+    "read": [4096, "frame", "frame", 1000, 300, 61],
     "ending": [*["finish"] * 5, "cancel", Reason.BROKEN, Reason.TIMEOUT],
     "keepalive": [False, False, False, True],
     "max_frame_bytes": [*[None] * 6, 150, 300],
@@ -48,6 +52,8 @@ EXCHANGES = {
     for to, request in REQUESTS.items()
     for client in ("streaming", "waiting")
 }
+
+inputs = fast_frames = 0
 
 
 def parse(data):
@@ -73,16 +79,31 @@ def carry(relay, chunks, ending, keepalive=False):
     return sent
 
 
+def cut(body, read):
+    if read != "frame":
+        return in_reads(body, read)
+    frames = [frame.raw for frame in frames_of(body)]
+    return [*frames, body[sum(map(len, frames)) :]]
+
+
+def check_fast_path(make, chunks, limits):
+    global fast_frames
+    fast_frames += check_parity(partial(make, **limits), chunks)
+
+
 def check_passthrough(body, *, read, ending, keepalive, **limits):
-    relay, chunks = Passthrough(**limits), in_reads(body, read)
+    relay, chunks = Passthrough(**limits), cut(body, read)
+    check_fast_path(Passthrough, chunks, limits)
     assert carry(relay, chunks, ending, keepalive) == [*chunks, b""]
     assert relay.stats.bytes == len(body)
 
 
 def check_converter(body, *, upstream, client, read, ending, keepalive, **limits):
     bare = ChatToResponses if upstream == "chat" else ResponsesToChat
-    relay = (EXCHANGES[upstream, client].relay if client else bare)(**limits)
-    output = b"".join(carry(relay, in_reads(body, read), ending, keepalive))
+    make, chunks = EXCHANGES[upstream, client].relay if client else bare, cut(body, read)
+    check_fast_path(make, chunks, limits)
+    relay = make(**limits)
+    output = b"".join(carry(relay, chunks, ending, keepalive))
     status, reason = relay.outcome
 
     if not (client or keepalive):  # Ids made for a request are random.
@@ -102,6 +123,9 @@ def check_converter(body, *, upstream, client, read, ending, keepalive, **limits
 
 
 def test_one_input(data):
+    global inputs
+    inputs += 1
+    assert fast_frames or inputs < 1000, "the fast path never fired"
     _, options, body = parse(data)
     try:
         check_converter(body, **options)

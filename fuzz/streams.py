@@ -3,6 +3,7 @@
 import copy
 import json
 
+from tests.llm.parity import SMUGGLED
 from tests.llm.wire import (
     DONE,
     USAGE,
@@ -165,6 +166,11 @@ def change_json(text, random):
     return json.dumps(payload)
 
 
+def smuggle(raw, random):
+    at = random.randrange(len(raw))
+    return raw[:at] + random.choice(SMUGGLED) + raw[at + random.randrange(2) :]
+
+
 def mutate(stream, valid, random):
     """The stream with one change, or one of the `valid` streams."""
     if body := change_json(stream, random):
@@ -174,7 +180,7 @@ def mutate(stream, valid, random):
         return sse(*random.choice(valid if random.random() < 0.8 else CHAT + RESPONSES + OTHERS))
     raws = [frame.raw for frame in frames]
     here, there = random.randrange(len(raws)), random.randrange(len(raws) + 1)
-    match random.randrange(12):
+    match random.randrange(15):
         case 0:
             del raws[here]
         case 1:
@@ -187,6 +193,10 @@ def mutate(stream, valid, random):
             raws.insert(there, random.choice(ODD_FRAMES))
         case 5:
             raws[here] = b"event: %b\n%b" % (random.choice(EVENT_NAMES), raws[here])
+        case 6 | 7:  # A run of like frames, which the fast path takes.
+            raws[here] *= 3
+        case 8:  # The end of a run, with something smuggled into a string or a number.
+            raws[here] = raws[here] * 2 + smuggle(raws[here], random)
         case _:
             raws[here] = sse(change_json(frames[here].text or "", random) or raws[here])
     return b"".join(raws)

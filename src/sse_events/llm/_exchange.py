@@ -9,8 +9,9 @@ from typing import Any, Literal
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._chat_upstream._converter import ChatToResponses
 from ._chat_upstream._request import to_chat
-from ._converting._converter import DEFAULT_MAX_OUTPUT_BYTES, Converter
+from ._converting._converter import Converter
 from ._converting._options import ReplyOptions
+from ._converting._output import DEFAULT_MAX_OUTPUT_BYTES
 from ._converting._request import DroppedNames, RequestError, check_depth
 from ._protocol._json import ANY, BOM, dumps, loads
 from ._relay import Relay
@@ -30,7 +31,7 @@ class Exchange:
         body: dict[str, Any],
         dropped: tuple[str, ...],
         options: ReplyOptions,
-        converter: type[Converter[Any]],
+        converter: type[Converter],
     ) -> None:
         self.body = body
         self.dropped = dropped

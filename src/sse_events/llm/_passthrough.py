@@ -22,22 +22,25 @@ class Passthrough(Relay):
         max_line_bytes: int | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._watcher = PayloadReader(None, max_frame_bytes, max_line_bytes, clock)
-        self.stats = self._watcher.stats
+        self._payloads = PayloadReader(None, max_frame_bytes, max_line_bytes, clock)
+        self._feed_fast = self._payloads.feed_fast
+        self.stats = self._payloads.stats
 
     def feed(self, chunk: bytes) -> bytes:
-        self._watcher.feed(chunk)
+        if not self._feed_fast(chunk):
+            self._payloads.feed(chunk)
         return chunk
 
     def finish(self) -> bytes:
-        self._watcher.finish()
-        stats = self.stats
-        if stats.disposition is Disposition.COMPLETE:
-            self._watcher.account.see_clean_end()
-        lacks_ending = stats.protocol and not stats.saw_terminal and not stats.stopped_watching
-        if not stats.saw_error and (stats.disposition is Disposition.INCOMPLETE or lacks_ending):
-            self._settle(Reason.TRUNCATED)
-        self._settle(self._watcher.account.verdict() or Reason.COMPLETED)
+        self._payloads.finish()
+        progress, disposition = self._payloads.progress, self._payloads.disposition
+        if disposition is Disposition.COMPLETE:
+            progress.see_clean_end()
+        watched = progress.protocol and disposition is not Disposition.SIZE_LIMIT
+        lacks_ending = watched and progress.verdict is None
+        if not progress.failed and (disposition is Disposition.INCOMPLETE or lacks_ending):
+            self.settle(Reason.TRUNCATED)
+        self.settle(progress.verdict or Reason.COMPLETED)
         return b""
 
     def fail(self, reason: Reason) -> bytes:
@@ -51,5 +54,5 @@ class Passthrough(Relay):
         return b""
 
     def _abandon(self, reason: Reason) -> None:
-        self._watcher.cancel()
-        self._settle(self._watcher.account.verdict() or reason)
+        self._payloads.cancel()
+        self.settle(self._payloads.progress.verdict or reason)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from ._reading._outcome import STATUS, Outcome, Reason
+from ._reading._outcome import Outcome, Reason, outcome_for
 from ._reading._stats import Stats
 
 
@@ -37,6 +37,7 @@ class Relay(ABC):
     def keepalive(self) -> bytes:
         """Return bytes that are safe to send during silence, possibly none."""
 
-    def _settle(self, reason: Reason) -> None:
+    def settle(self, reason: Reason) -> None:
+        """For a subclass: end with the outcome of this reason, unless there is one already."""
         if self._outcome is None:
-            self._outcome = Outcome(STATUS.get(reason, 502), reason)
+            self._outcome = outcome_for(reason)

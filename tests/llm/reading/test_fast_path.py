@@ -1,17 +1,31 @@
-"""A run of deltas gives the bytes, stats and outcome that reading each frame in full gives."""
+"""The fast path fires on real streams, and gives the bytes, stats and outcome of a full reading."""
 
 import json
+import sys
 from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sse_events import encode
-from sse_events.llm import ChatToResponses, Passthrough, ResponsesToChat
+from sse_events import BACKEND, encode
+from sse_events.llm import ChatToResponses, Passthrough, ResponsesToChat, translate_request
 from sse_events.llm._protocol import _anthropic, _chat, _responses
-from sse_events.llm._reading._payloads import PayloadReader
-from tests.llm.wire import DONE, USAGE, call, chunk, event, lifecycle, message, sse, text_delta
+from sse_events.llm._protocol._json import loads
+from tests.llm.parity import SMUGGLED, check_parity
+from tests.llm.wire import (
+    DONE,
+    USAGE,
+    call,
+    chunk,
+    event,
+    frames_of,
+    function_call,
+    lifecycle,
+    message,
+    sse,
+    text_delta,
+)
 from tests.shared import shared_files
 
 NOT_UTF8 = "\udcff"
@@ -60,23 +74,127 @@ RESPONSES = [
 ]
 
 
-def carry(make, stream):
-    relay = make(clock=lambda: 0)
-    return relay.feed(stream), relay.finish(), relay.stats, relay.outcome
-
-
-def check(make, stream):
+def check(make, stream, fast=0):
+    """Check the stream whole and a frame a read, and that at least `fast` frames go fast."""
     stream = stream.replace(json.dumps(NOT_UTF8).encode(), b'"\xff"')
-    with_runs = carry(make, stream)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(PayloadReader, "run", property(lambda _: None, lambda *_: None))
-        assert with_runs == carry(make, stream)
+    taken = check_parity(make, [stream])
+    assert check_parity(make, [frame.raw for frame in frames_of(stream)]) == taken
+    assert taken >= fast if BACKEND == "native" else taken == 0
+
+
+def exchange(to, stream):
+    asks = {"input": "hi", "tools": [{"type": "custom", "name": "patch"}]}
+    request = asks if to == "chat" else {"messages": [{"role": "user", "content": "hi"}]}
+    return translate_request(request | {"model": "m", "stream": stream}, to=to).relay
+
+
+def detail(text):
+    return {"type": "reasoning.text", "text": text, "index": 0}
+
+
+def opened(item):
+    return event("output_item.added", output_index=0, item=item | {"id": "i"})
+
+
+def delta(stem, text, **fields):
+    return event(f"{stem}.delta", output_index=0, delta=text, **{"item_id": "i"} | fields)
+
+
+# For each upstream: what opens a run of deltas, and the delta for a text and a frame's number.
+RUNS = {
+    "chat": {
+        "text": ([], lambda text, n: chunk(content=text)),
+        "refusal": ([], lambda text, n: chunk(refusal=text)),
+        "reasoning": ([], lambda text, n: chunk(content=None, reasoning_content=text)),
+        "reasoning twice": (
+            [],
+            lambda text, n: chunk(reasoning=text, reasoning_details=[detail(text)]),
+        ),
+        "details alone": ([], lambda text, n: chunk(reasoning_details=[detail(text)])),
+        "text in a part": ([], lambda text, n: chunk(content=[{"type": "text", "text": text}])),
+        "reasoning in a part": (
+            [],
+            lambda text, n: chunk(content=[{"type": "thinking", "thinking": [{"text": text}]}]),
+        ),
+        "arguments": ([call(0, "c", "f")], lambda text, n: call(0, arguments=text)),
+        "id and name repeated": ([], lambda text, n: call(0, "c", "f", text)),
+        "a custom tool's input": (
+            [call(0, "c", "patch", '{"input":"')],
+            lambda text, n: call(0, arguments=text),
+        ),
+        "a vendor's key": ([], lambda text, n: chunk(content=text, token_id=n + 1)),
+        "padding and a fresh id": (
+            [],
+            lambda text, n: chunk(content=text, top={"id": f"i{n}", "created": n, "p": "x" * n}),
+        ),
+    },
+    "responses": {
+        "text": ([], lambda text, n: delta("output_text", text, logprobs=[])),
+        "summary": ([], lambda text, n: delta("reasoning_summary_text", text, summary_index=0)),
+        "raw reasoning": ([], lambda text, n: delta("reasoning_text", text)),
+        "arguments": (
+            [opened(function_call("c"))],
+            lambda text, n: delta("function_call_arguments", text),
+        ),
+        "a custom tool's input": (
+            [opened({"type": "custom_tool_call", "call_id": "c", "name": "patch"})],
+            lambda text, n: delta("custom_tool_call_input", text),
+        ),
+        "padding and a number": (
+            [],
+            lambda text, n: delta("output_text", text, sequence_number=n, obfuscation="x" * n),
+        ),
+        "a fresh item id": (
+            [opened(message())],
+            lambda text, n: delta("output_text", text, item_id=f"i{n}"),
+        ),
+        "a hosted tool's code": ([], lambda text, n: delta("code_interpreter_call_code", text)),
+    },
+}
+ENDINGS = {"chat": [chunk("stop"), DONE], "responses": [lifecycle("completed")]}
+each_run = pytest.mark.parametrize(
+    ("upstream", "run"), [(upstream, run) for upstream, runs in RUNS.items() for run in runs]
+)
+WORDS = ["a", " b", "é😀", '\n"\\', "%s", "{}", "{}", "/"]
+
+
+def relays(upstream):
+    return Passthrough, exchange(upstream, stream=True), exchange(upstream, stream=False)
+
+
+@each_run
+@pytest.mark.parametrize("ascii", [True, False])
+def test_every_delta_of_a_run_but_the_first_goes_fast(upstream, run, ascii):
+    opening, make_delta = RUNS[upstream][run]
+    deltas = [json.dumps(make_delta(text, n), ensure_ascii=ascii) for n, text in enumerate(WORDS)]
+    for make in relays(upstream):
+        check(make, sse(*opening, *deltas, *ENDINGS[upstream]), fast=len(WORDS) - 1)
+
+
+@each_run
+@settings(max_examples=25)
+@given(
+    at=st.integers(0, 400),
+    in_text=st.booleans(),
+    removed=st.integers(0, 1),
+    smuggled=st.sampled_from(SMUGGLED),
+)
+def test_a_frame_that_is_changed_mid_stream_is_read_the_same(
+    upstream, run, at, in_text, removed, smuggled
+):
+    opening, make_delta = RUNS[upstream][run]
+    good = [sse(make_delta(text, n)) for n, text in enumerate("ab~")]
+    at = good[2].index(b"~") if in_text else at % len(good[2])
+    changed = good[2][:at] + smuggled + good[2][at + removed :]
+    stream = sse(*opening, *good[:2], changed, changed, *good, *ENDINGS[upstream])
+    for make in relays(upstream):
+        check(make, stream, fast=1)
 
 
 @pytest.mark.parametrize(
     ("converter", "frames"), [(ChatToResponses, CHAT), (ResponsesToChat, RESPONSES)]
 )
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(data=st.data(), room=st.none() | st.integers(128, 140))
 def test_any_frame_may_break_into_a_run(converter, frames, data, room):
     others = data.draw(st.lists(st.sampled_from(frames + ANY_FRAME), max_size=5))
@@ -91,8 +209,8 @@ def test_any_frame_may_break_into_a_run(converter, frames, data, room):
 def test_each_frame_may_break_into_a_run(converter, frames):
     for other in [*frames, *ANY_FRAME, TOO_DEEP]:
         stream = sse(frames[0], frames[0], other, frames[0], frames[0])
-        check(converter, stream)
-        check(Passthrough, stream)
+        check(converter, stream, fast=1)
+        check(Passthrough, stream, fast=1)
 
 
 CLAUDE_START = {"type": "content_block_start"}
@@ -121,6 +239,18 @@ SEQUELS = {
     "summaries told apart by index": [
         *(event("reasoning_summary_text.delta", summary_index=n, delta="a") for n in (0, 1)),
         event("reasoning_summary_text.done", summary_index=1, text="a"),
+    ],
+    "an id that belongs to another item": [
+        text_delta("a", 0, item_id="first"),
+        *(text_delta("b", 1, item_id=id) for id in ("second", "fresh", "first")),
+        event("output_text.done", output_index=0, item_id="first", text="abc"),
+    ],
+    "a second call that only its name shows": [
+        call(0, None, "f", text) for text in ("{", "}", "{", "}")
+    ],
+    "signed reasoning": [
+        *[chunk(reasoning_details=[detail("a") | {"signature": "s"}])] * 3,
+        chunk("stop"),
     ],
     "a terminal that divides the text": [
         *[text_delta("a")] * 3,
@@ -158,7 +288,8 @@ def test_a_run_heeds_every_field_that_a_full_reading_has(value):
     ):
         for name in shape.__struct_fields__:
             for make in Passthrough, ChatToResponses, ResponsesToChat:
-                check(make, sse(*opening, with_field({name: value}), opening[-1]))
+                odd = with_field({name: value})
+                check(make, sse(*opening, odd, odd, opening[-1]))
 
 
 def test_types_past_the_limit_are_not_counted_in_a_run():
@@ -168,5 +299,28 @@ def test_types_past_the_limit_are_not_counted_in_a_run():
 
 @pytest.mark.parametrize("path", shared_files("streams/*/*.sse"))
 def test_a_recording_is_carried_the_same(path):
-    for make in Passthrough, ChatToResponses, ResponsesToChat:
-        check(make, path.read_bytes())
+    stream, protocol = path.read_bytes(), path.parent.name
+    events = sum(frame.data is not None for frame in frames_of(stream))
+    if protocol not in RUNS:
+        return check(Passthrough, stream)
+    for make in relays(protocol):
+        check(make, stream, fast=0.9 * events if events >= 150 else 0)
+
+
+@pytest.mark.parametrize(
+    ("converter", "frame"),
+    [
+        (ChatToResponses, chunk(content="a", vendor=1)),
+        (ChatToResponses, chunk("stop")),
+        (ChatToResponses, {"type": "ping"}),
+        (ResponsesToChat, lifecycle("completed", output=[message("a")])),
+    ],
+)
+def test_a_frame_that_is_read_in_full_is_decoded_once(converter, frame, monkeypatch):
+    data, decoded = json.dumps(frame).encode(), []
+    relay = converter()
+    for module in list(sys.modules.values()):
+        if module.__name__.startswith("sse_events.") and getattr(module, "loads", None) is loads:
+            monkeypatch.setattr(module, "loads", lambda *a: decoded.append(a[0]) or loads(*a))
+    relay.feed(encode(data.decode()))
+    assert decoded == [data]

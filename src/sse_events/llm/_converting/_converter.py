@@ -1,47 +1,28 @@
-"""The failure contract of both converters.
-
-Invariants:
-- A frame is converted whole before the next is looked at, so a failure harms nothing before it.
-- `_fail` and `_complete` are the only ways to a terminal, and each sets the outcome.
-- Once the outcome is set, nothing is written.
-- An error's text is ours, or a bounded field of an error that the upstream itself reported.
-"""
+"""The relay that both converters are: a conversion whose writer makes bytes."""
 
 import time
-from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar
 
-from msgspec import ValidationError
-
-from ..._backend import Frame
-from ..._model import DEFAULT_MAX_FRAME_BYTES, Disposition, check_limit
-from .._protocol._common import Wire
-from .._protocol._json import ANY, BOM, NotJSONError, loads
-from .._reading._outcome import Reason, check_failure
-from .._reading._payloads import DONE, PayloadReader, WrongShape, error_field
+from ..._model import DEFAULT_MAX_FRAME_BYTES
+from .._protocol._json import BOM
+from .._reading._outcome import Outcome, Reason, check_failure
+from .._reading._payloads import PayloadReader
 from .._relay import Relay
-from ._failure import Failure, FailureError, WrongShapeError, reported_failure
+from ._conversion import Conversion, UpstreamReader
+from ._failure import Failure, FailureError
 from ._options import ReplyOptions
-from ._writer import Writer
+from ._output import DEFAULT_MAX_OUTPUT_BYTES, OutputLimit
+from ._writer import WireWriter
 
-DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
-
-# What bad input can raise. The libraries' texts may quote it, so they are never passed on.
-_FAULTS = (FailureError, NotJSONError, ValidationError, UnicodeError, RecursionError)
-
-W = TypeVar("W", bound=Writer)
+_NO_REQUEST = ReplyOptions()
 
 
-def _failure_for(error: Exception) -> Failure:
-    return error.failure if isinstance(error, FailureError) else Failure.of(Reason.MALFORMED)
+class Converter(Relay):
+    """A subclass names the reader of the upstream's protocol and the writer of the client's."""
 
-
-class Converter(Relay, Generic[W]):
-    """A subclass reads the upstream's protocol, and its writer owns the client's."""
-
-    _protocol: ClassVar[str]
-    _writer: W
+    _reader_type: ClassVar[type[UpstreamReader]]
+    _writer_type: ClassVar[type[WireWriter]]
 
     def __init__(
         self,
@@ -52,92 +33,63 @@ class Converter(Relay, Generic[W]):
         clock: Callable[[], float] = time.monotonic,
         _client: ReplyOptions | None = None,
     ) -> None:
-        self._watcher = PayloadReader(self._protocol, max_frame_bytes, max_line_bytes, clock)
-        self._account = self._watcher.account
-        self.stats = self._watcher.stats
-        self._max_output = check_limit("max_output_bytes", max_output_bytes)
+        payloads = PayloadReader(self._reader_type.protocol, max_frame_bytes, max_line_bytes, clock)
+        options, limit = self._reply_options(_client or _NO_REQUEST), OutputLimit(max_output_bytes)
+        writer = self._writer_type(options, payloads.progress, limit)
+        reader = self._reader_type(options, payloads.progress, limit, writer)
+        self.stats = payloads.stats
+        self._payloads = payloads
+        self._feed_fast = payloads.feed_fast
+        self._conversion = Conversion(payloads, reader, writer)
+        self._writer = writer
+        self._out = writer.out
         # With a request behind it, the upstream may answer with one JSON body and no frames.
         self._may_be_body = _client is not None
         self._body: bytearray | None = None
-        self._start(_client or ReplyOptions())
+        self._max_body = limit.room
 
-    @abstractmethod
-    def _start(self, client: ReplyOptions) -> None:
-        """Make the writer, and the state of one response."""
-
-    @abstractmethod
-    def _convert(self, payload: Any, frame: Frame) -> None:
-        """Convert one payload, which the watcher has already seen."""
-
-    @abstractmethod
-    def _convert_body(self, body: bytes) -> None:
-        """Convert a response that was not streamed."""
-
-    @abstractmethod
-    def _is_unknown_event(self, payload: Any, frame: Frame) -> bool:
-        """Whether a payload of the wrong shape is an event type that we do not know."""
-
-    @abstractmethod
-    def _close_output(self) -> None:
-        """Write what was held back for the end, and the terminal."""
+    @property
+    def outcome(self) -> Outcome | None:
+        return self._conversion.outcome
 
     def feed(self, chunk: bytes) -> bytes:
-        if not (self._may_be_body and self._collect_body(chunk)):
-            self._watcher.feed(chunk, self._hear)
-            if self.stats.stopped_watching:
-                self._fail(Failure.of(Reason.SIZE_LIMIT))
-        return self._writer.take()
+        try:
+            if self._feed_fast(chunk):
+                return self._out.pop() if len(self._out) == 1 else self._take()
+        except FailureError as error:
+            self._conversion.fail(error.failure)
+        else:
+            if not (self._may_be_body and self._collect_body(chunk)):
+                self._conversion.feed(chunk)
+        return self._take()
 
     def finish(self) -> bytes:
-        self._watcher.finish(self._hear)
-        if self._outcome is None:
-            try:
-                self._read_end()
-            except _FAULTS as error:
-                self._fail(_failure_for(error))
-        return self._writer.take()
+        self._conversion.finish(None if self._body is None else bytes(self._body).lstrip(BOM))
+        return self._take()
 
     def fail(self, reason: Reason) -> bytes:
-        self._fail(Failure.of(check_failure(reason)))
-        return self._writer.take()
+        self._conversion.fail(Failure.of(check_failure(reason)))
+        return self._take()
 
     def cancel(self) -> None:
-        self._watcher.cancel()
-        self._settle(Reason.CANCELLED)
+        self.settle(Reason.CANCELLED)
 
     def keepalive(self) -> bytes:
-        if self._outcome is None:
+        if self.outcome is None:
             self._writer.keepalive()
-        return self._writer.take()
+        return self._take()
 
-    def _hear(self, payload: Any, frame: Frame) -> bool:
-        if self._outcome is not None:
-            return False  # After the terminal, frames are only counted.
-        try:
-            if isinstance(payload, Wire) and not self.stats.saw_terminal:
-                self._convert(payload, frame)
-            else:
-                self._hear_unusual(payload, frame)
-        except _FAULTS as error:
-            self._fail(_failure_for(error))
-            return True
-        return False
+    def settle(self, reason: Reason) -> None:
+        self._conversion.stop(reason)
 
-    def _hear_unusual(self, payload: Any, frame: Frame) -> None:
-        self._raise_if_reported(frame.data or error_field(frame))
-        if isinstance(payload, Wire):
-            self._convert(payload, frame)
-            self._complete()
-        elif payload is DONE:
-            self._complete()
-        elif isinstance(payload, WrongShape) and self._is_unknown_event(payload.value, frame):
-            self.stats.skipped += 1
-        else:
-            raise WrongShapeError
+    def _reply_options(self, asked: ReplyOptions) -> ReplyOptions:
+        return asked
 
-    def _raise_if_reported(self, data: bytes) -> None:
-        if self.stats.saw_error:
-            raise FailureError(reported_failure(loads(data, ANY)))
+    def _take(self) -> bytes:
+        """The bytes written since the last call."""
+        out = b"".join(self._out)
+        self._out.clear()
+        return out
 
     def _collect_body(self, chunk: bytes) -> bool:
         """Hold the chunk if the upstream is answering with one JSON object."""
@@ -147,32 +99,10 @@ class Converter(Relay, Generic[W]):
                 self._may_be_body = not first
                 return False
             self._body = bytearray()
-            self._watcher.finish()
-            self.stats.disposition, self.stats.discarded_bytes = Disposition.COMPLETE, 0
-        self._watcher.feed(chunk)
-        if len(self._body) + len(chunk) > self._max_output:
-            self._fail(Failure.of(Reason.OUTPUT_LIMIT))
-        if self._outcome is None:
+            self._payloads.stop_framing()
+        self._payloads.feed(chunk)
+        if len(self._body) + len(chunk) > self._max_body:
+            self._conversion.fail(Failure.of(Reason.OUTPUT_LIMIT))
+        if self.outcome is None:
             self._body += chunk
         return True
-
-    def _read_end(self) -> None:
-        if self._body is not None:
-            self._convert_body(bytes(self._body).lstrip(BOM))
-        elif self.stats.disposition is Disposition.COMPLETE:
-            self._account.see_clean_end()
-        self._complete()
-
-    def _complete(self) -> None:
-        verdict = self._account.verdict()
-        if verdict is None:
-            raise FailureError(Failure.of(Reason.TRUNCATED))
-        self._close_output()
-        self._settle(verdict)
-
-    def _fail(self, failure: Failure) -> None:
-        if self._outcome is None:
-            self._settle(failure.reason)
-            self.stats.saw_completion = False
-            self._watcher.cancel()
-            self._writer.fail(failure)

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple, Self
 
 from .._protocol._common import Object
 from .._protocol._errors import error_body
+from .._protocol._json import ANY, loads
 from .._reading._outcome import FAILURES, Reason
+from .._reading._progress import Progress
 
 
 class Failure(NamedTuple):
@@ -39,7 +41,13 @@ MAX_MESSAGE_LENGTH = 1024
 MAX_CODE_LENGTH = 128
 
 
-def reported_failure(payload: Any) -> Failure:
+def raise_if_reported(progress: Progress, payload: bytes) -> None:
+    """Fail with the upstream's own error, if the payload that was just read reported one."""
+    if progress.failed:
+        raise FailureError(_reported_failure(loads(payload, ANY)))
+
+
+def _reported_failure(payload: Any) -> Failure:
     """The error that the upstream reported, wherever in the payload its dialect puts it."""
     match payload:
         case {"error": str(message), "code": code}:

@@ -1,86 +1,115 @@
-"""What the two writers have in common: who they write for, the output, and its limit."""
+"""What a reader of either upstream tells a writer.
+
+The reader handles the upstream's quirks, so a writer is told of each delta once, and of a call only
+when it has a name. The writer owns the order and the form of what the client gets.
+"""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal
 
-from .._protocol._common import Object
-from .._protocol._json import dumps, present
-from .._reading._outcome import Reason
+from .._protocol._common import Citation, Logprob, Object
+from .._protocol._json import dumps
 from .._reading._progress import Progress
-from ._failure import Failure, FailureError
+from ._failure import Failure
 from ._options import ReplyOptions
+from ._output import OutputLimit, ReasoningBuilder, Text
 
-# What an item or part counts toward the output limit, so that empty ones are bounded too.
-ITEM_COST = 64
-
-# Writes a delta's text and returns true, or returns false if that would pass the output limit.
-Send = Callable[[str], bool]
+TextKind = Literal["text", "reasoning", "refusal"]
 
 
-class Totals(NamedTuple):
-    """Usage, in neither protocol's names."""
+class Call:
+    """A tool call. Its reader adds to `arguments`, and closes it once it is known to be whole."""
 
-    input: int
-    output: int
-    total: int
-    input_details: Object
-    output_details: Object
+    __slots__ = ("arguments", "custom", "id", "name", "whole")
+
+    def __init__(self, id: str, name: str, custom: bool, arguments: Text) -> None:
+        self.id = id
+        self.name = name  # It may still grow: some servers send it in pieces.
+        self.custom = custom  # The arguments are free text, and not JSON.
+        self.arguments = arguments
+        self.whole = False
+
+    def close(self) -> None:
+        self.whole = True
+        if not (self.custom or self.arguments.length):
+            self.arguments.add("{}")
 
 
 class Writer(ABC):
-    def __init__(self, client: ReplyOptions, account: Progress, max_output: int) -> None:
-        self.created: float = client.created
+    """Four methods must be written. The others drop what they are given, or only keep it."""
+
+    def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         self.started = False
-        self._client = client
-        self._account = account
-        self._room = max_output
-        self._out: list[bytes] = []
+        self._created: float = options.created
+        self._options = options
+        self._progress = progress
+        self._limit = limit
+        self._reasoning: ReasoningBuilder | None = None
 
     @abstractmethod
-    def keepalive(self) -> None: ...
+    def open_text(self, kind: TextKind) -> Text:
+        """Start a part of the answer. A Responses upstream may add to several at a time."""
 
     @abstractmethod
-    def fail(self, failure: Failure) -> None: ...
+    def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
+        """Start a call. `arguments` are those that came before its name."""
 
-    def take(self) -> bytes:
-        """The bytes written since the last call."""
-        out = b"".join(self._out)
-        self._out.clear()
-        return out
+    @abstractmethod
+    def complete(self, finish_reason: str | None) -> None:
+        """The response ended. A call that has not been closed was cut."""
+
+    @abstractmethod
+    def fail(self, failure: Failure) -> None:
+        """The response failed. No call may be offered as whole."""
 
     def date(self, created: float | None) -> None:
         """Take the upstream's time of creation, if a client could hold it."""
         if created and 0 < created < 2**63:
-            self.created = created
+            self._created = created
 
-    def spend(self, size: int) -> None:
-        """Count bytes of output, before they are kept or written."""
-        self._room -= size
-        if self._room < 0:
-            raise FailureError(Failure.of(Reason.OUTPUT_LIMIT))
+    def start(self) -> None:
+        """The response's id is known. This may come many times, after output, or never."""
+        self.started = True
 
-    def spend_on(self, value: object) -> None:
-        self.spend(len(dumps(value)))
+    def new_call_id(self, calls_before: int) -> str:
+        """An id for a call that the upstream gave none of its own."""
+        return self._make_id("call", calls_before)
+
+    def add_with_logprobs(self, text: Text, delta: str, logprobs: list[Logprob]) -> None:
+        """A delta, possibly empty, of a part of the kind "text"."""
+        if delta:
+            text.add(delta)
+
+    def cite(self, citation: Citation, offset: int) -> None:  # noqa: B027
+        """A URL citation. Its indexes count from `offset` in the whole of the answer's text."""
+
+    def reasoning(self) -> ReasoningBuilder:
+        """Where a Chat upstream's reasoning and signatures are gathered for its next turn."""
+        if self._reasoning is None:
+            self._reasoning = ReasoningBuilder(self._limit)
+        return self._reasoning
+
+    def sign(self, opaque: Object) -> None:
+        """The signatures on a Chat upstream's message."""
+        self.reasoning().opaque.merge(opaque)
+
+    def carry(self, item: Object) -> None:  # noqa: B027
+        """A Responses upstream's reasoning item, as that upstream wants it back."""
 
     def _make_id(self, prefix: str, index: int) -> str:
-        """An id that the target protocol needs and the upstream did not give."""
-        seed = dumps([self._account.response_id, self._client.fallback_id, index])
+        """An id that is unique to this response, and the same whenever it is converted."""
+        seed = dumps([self._progress.response_id, self._options.fallback_id, index])
         return f"{prefix}_{hashlib.blake2s(seed, digest_size=12).hexdigest()}"
 
-    def _totals(self) -> Totals | None:
-        account, stats = self._account, self._account.stats
-        if stats.input_tokens is None and stats.output_tokens is None:
-            return None
-        input, output = stats.input_tokens or 0, stats.output_tokens or 0
-        cache = present(
-            cached_tokens=stats.cached_tokens, cache_write_tokens=stats.cache_write_tokens
-        )
-        return Totals(
-            input,
-            output,
-            input + output if stats.total_tokens is None else stats.total_tokens,
-            account.input_details | cache,
-            account.output_details | present(reasoning_tokens=stats.reasoning_tokens),
-        )
+
+class WireWriter(Writer):
+    """A writer whose client takes bytes."""
+
+    def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
+        super().__init__(options, progress, limit)
+        self.out: list[bytes] = []  # Written and not yet sent. Whoever sends it clears it.
+
+    @abstractmethod
+    def keepalive(self) -> None:
+        """Write something that is safe to send during silence."""

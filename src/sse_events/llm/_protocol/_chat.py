@@ -1,8 +1,14 @@
 """What a Chat Completions upstream sends."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from ._common import Logprob, Number, Object, Usage, Wire
+from msgspec import DecodeError, Raw, structs
+from msgspec.json import Decoder
+
+from ._common import Logprob, Number, Object, Usage, Wire, with_fields
+from ._json import is_empty, loads
+from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS
 
 
 class Function(Wire):
@@ -11,15 +17,11 @@ class Function(Wire):
     input: str | None = None  # Of a custom tool.
 
 
-class ToolCall(Wire):
+class ToolCall(with_fields(CALL_FIELDS, Any)):  # type: ignore[misc]
     index: int | None = None
     id: str | None = None
     function: Function | None = None
     custom: Function | None = None
-    # Where providers put a signature that they want back with the call.
-    extra_content: Any = None
-    provider_specific_fields: Any = None
-    thought_signature: Any = None
 
 
 class ContentPart(Wire):
@@ -31,22 +33,16 @@ class ContentPart(Wire):
     signature: str | None = None
 
 
-class Delta(Wire):
+_Reasoning = with_fields(TEXT_FIELDS, str | None)
+
+
+class Delta(with_fields(OPAQUE_FIELDS, Any, _Reasoning)):  # type: ignore[misc]
     content: str | list[ContentPart] | None = None
     refusal: str | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    reasoning_text: str | None = None
     reasoning_details: list[Object] | None = None
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None
     annotations: list[Object] | None = None
-    extra_content: Any = None
-    reasoning_opaque: Any = None
-
-    def thought(self) -> str | None:
-        """The reasoning's text, under whichever name this provider gives it."""
-        return self.reasoning_content or self.reasoning or self.reasoning_text
 
 
 class Logprobs(Wire):
@@ -55,7 +51,7 @@ class Logprobs(Wire):
 
 class Choice(Wire):
     index: int | None = None
-    delta: Delta | None = None
+    delta: dict[str, Raw] | None = None  # A `Delta`, once `decode_delta` has read its fields.
     message: Delta | None = None  # In a whole completion.
     finish_reason: str | None = None
     logprobs: Logprobs | float | None = None
@@ -66,6 +62,31 @@ class Chunk(Wire):
     id: str | None = None
     model: str | None = None
     created: Number = None
-    choices: list[Choice] | None = None
+    choices: Sequence[Choice] | None = ()  # The tuple says that the key is absent.
     usage: Usage | None = None
     error: Any = None
+    # By these, some servers mark an error or an event of their own.
+    object: Any = None
+    type: Any = None
+
+
+CHUNK = Decoder(Chunk)
+_DELTA_FIELDS = {field.name: Decoder(field.type) for field in structs.fields(Delta)}
+
+
+def decode_delta(fields: dict[str, Raw]) -> tuple[Delta, int]:
+    """The delta, and how many of its fields hold something that we do not know.
+
+    A struct does not say which keys it skipped, so a delta is decoded a field at a time. An unknown
+    field, which may be a whole image, is never built.
+    """
+    delta, unknown = Delta(), 0
+    for name, raw in fields.items():
+        if decoder := _DELTA_FIELDS.get(name):
+            try:
+                setattr(delta, name, decoder.decode(raw))
+            except DecodeError:  # Perhaps only for a lone surrogate.
+                setattr(delta, name, loads(bytes(raw), decoder))
+        elif name != "role" and not is_empty(raw):
+            unknown += 1
+    return delta, unknown

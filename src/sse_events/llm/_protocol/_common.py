@@ -4,9 +4,10 @@ Nearly every field is optional, because some provider leaves each one out or sen
 A field of the wrong type is what makes a frame the wrong shape.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
 Object = dict[str, Any]
 Number = int | float | None
@@ -16,6 +17,16 @@ UNLIKELY = -9999.0  # OpenAI's logprob for a token that is too unlikely to measu
 
 class Wire(Struct, gc=False):
     """Decoded JSON has no cycles, so the collector need not track it."""
+
+
+def with_fields(names: Iterable[str], annotation: Any, base: type = Wire) -> Any:
+    """A base class with an optional field for each name, so that a table can add fields."""
+    return defstruct("Fields", [(name, annotation, None) for name in names], bases=(base,))
+
+
+def filled_fields(struct: Wire, names: Iterable[str]) -> Object:
+    """Those of these fields that are not empty."""
+    return {name: value for name in names if (value := getattr(struct, name))}
 
 
 class Usage(Wire):

@@ -33,7 +33,8 @@ TEXT_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "text")
 OPAQUE_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "message")
 CALL_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "call")
 
-_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+# The kinds of `reasoning_details` that have text, and the key that holds it.
+DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 class ReasoningState(Struct, omit_defaults=True):
@@ -48,12 +49,12 @@ class ReasoningState(Struct, omit_defaults=True):
 _decoder = Decoder(ReasoningState)
 
 
-def pack(carry: ReasoningState) -> str:
-    return PREFIX + urlsafe_b64encode(dumps(carry)).decode()
+def pack(state: ReasoningState) -> str:
+    return PREFIX + urlsafe_b64encode(dumps(state)).decode()
 
 
 def unpack(value: object) -> ReasoningState | None:
-    """The carry in a value, or None if the value is not ours."""
+    """The state in a value, or None if the value is not ours."""
     if not (isinstance(value, str) and value.startswith(PREFIX)):
         return None
     try:
@@ -63,7 +64,7 @@ def unpack(value: object) -> ReasoningState | None:
 
 
 def detail_text(detail: Object) -> str:
-    text = detail.get(_DETAIL_TEXT.get(str(detail.get("type")), ""))
+    text = detail.get(DETAIL_TEXT.get(str(detail.get("type")), ""))
     return text if isinstance(text, str) else ""
 
 
@@ -75,7 +76,7 @@ class Details:
 
     def add(self, fragment: Object) -> int:
         """Return how many bytes this keeps beside the fragment's text."""
-        text_key = _DETAIL_TEXT.get(str(fragment.get("type")))
+        text_key = DETAIL_TEXT.get(str(fragment.get("type")))
         text = detail_text(fragment)
         if not (text_key and self._continues(fragment, text)):
             self._blocks.append(({}, StringIO()))
@@ -89,6 +90,10 @@ class Details:
         block.update(new)
         return len(dumps(new)) if new else 0
 
+    def extend(self, text: str) -> None:
+        """Add text to the last block."""
+        self._blocks[-1][1].write(text)
+
     def _continues(self, fragment: Object, text: str) -> bool:
         if not self._blocks:
             return False
@@ -99,30 +104,7 @@ class Details:
     def joined(self) -> list[Object]:
         return [
             block | {key: text.getvalue()}
-            if (key := _DETAIL_TEXT.get(str(block.get("type"))))
+            if (key := DETAIL_TEXT.get(str(block.get("type"))))
             else block
             for block, text in self._blocks
         ]
-
-
-class ReasoningBuilder:
-    """One stretch of a Chat upstream's reasoning, gathered as that upstream wants it back."""
-
-    def __init__(self) -> None:
-        self.fields: set[str] = set()  # Which of `TEXT_FIELDS` held the text.
-        self.details = Details()
-        self.part_type: str | None = None
-        self.part_signature: str | None = None
-        self.opaque: Object = {}
-        self.calls: dict[str, Object] = {}
-
-    def pack(self, text: str) -> str:
-        signed = {"signature": self.part_signature} if self.part_signature else {}
-        parts: list[Object] = []
-        if self.part_type == "thinking":
-            parts = [{"type": "thinking", "thinking": [{"type": "text", "text": text}], **signed}]
-        elif self.part_type:
-            summary = [{"type": "summary_text", "text": text, **signed}]
-            parts = [{"type": "reasoning", "summary": summary}]
-        texts = {name: text for name in TEXT_FIELDS if name in self.fields}
-        return pack(ReasoningState(texts, self.details.joined(), parts, self.opaque, self.calls))

@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from ._common import Logprob, Number, Object, Usage, Wire
+from msgspec.json import Decoder
+
+from ._calls import CALL_KINDS
+from ._common import Logprob, Number, Object, Usage, Wire, with_fields
+
+TERMINALS = {
+    f"response.{end}" for end in ("completed", "incomplete", "failed", "cancelled", "done")
+}
+# The kinds of call whose value comes as text. Chat has no way to offer a tool of any other kind.
+STREAMED_CALLS = {name: kind for name, kind in CALL_KINDS.items() if kind.events}
+_CallValues = with_fields(sorted({kind.field for kind in STREAMED_CALLS.values()}), str | None)
 
 
 class Part(Wire):
@@ -13,8 +23,8 @@ class Part(Wire):
     logprobs: list[Logprob] | None = None
 
 
-class Item(Wire):
-    type: str
+class Item(_CallValues):  # type: ignore[misc, valid-type]
+    type: str = ""
     id: str | None = None
     status: str | None = None
     content: list[Part] | None = None
@@ -22,8 +32,10 @@ class Item(Wire):
     encrypted_content: str | None = None
     call_id: str | None = None
     name: str | None = None
-    arguments: str | None = None
-    input: str | None = None
+
+
+class AnyItem(with_fields(Item.__struct_fields__, Any)):  # type: ignore[misc]
+    """An item before its type is known. A hosted tool's may have any shape."""
 
 
 class IncompleteDetails(Wire):
@@ -35,13 +47,13 @@ class Response(Wire):
     model: str | None = None
     created_at: Number = None
     status: str | None = None
-    output: list[Object] | None = None  # An `Item` once its type is known: others have any shape.
+    output: list[AnyItem] | None = None
     usage: Usage | None = None
     incomplete_details: IncompleteDetails | None = None
     error: Any = None
 
 
-class Event(Wire):
+class Event(_CallValues):  # type: ignore[misc, valid-type]
     type: str | None = None
     delta: str | None = None
     item_id: str | None = None
@@ -51,11 +63,13 @@ class Event(Wire):
     logprobs: list[Logprob] | None = None
     text: str | None = None
     refusal: str | None = None
-    arguments: str | None = None
-    input: str | None = None
     name: str | None = None
     part: Part | None = None
     annotation: Object | None = None
-    item: Object | None = None
+    item: AnyItem | None = None
     response: Response | None = None
     error: Any = None
+
+
+EVENT = Decoder(Event)
+RESPONSE = Decoder(Response)

@@ -33,7 +33,7 @@ FAILURES = {
     Reason.OUTPUT_LIMIT: "The upstream's output is over the size limit.",
     Reason.SHUTDOWN: "The server shut down before the response ended.",
 }
-STATUS = {
+_STATUS = {
     Reason.COMPLETED: 200,
     Reason.INCOMPLETE: 200,
     Reason.CANCELLED: 499,
@@ -51,6 +51,10 @@ class Outcome(NamedTuple):
     def message(self) -> str | None:
         """A fixed sentence that describes the failure, or None if the relay did not fail."""
         return FAILURES.get(self.reason)
+
+
+def outcome_for(reason: Reason) -> Outcome:
+    return Outcome(_STATUS.get(reason, 502), Reason(reason))
 
 
 def check_failure(reason: Reason) -> Reason:

@@ -1,10 +1,10 @@
-"""Reads an upstream's chunks into typed payloads, and counts them.
+"""Reads an upstream's chunks into typed payloads, and counts them. Every relay reads through this.
 
-Every relay reads through a watcher, so a payload is decoded once. `feed` is the hot path of them
-all: it takes a run of deltas inline, and leaves any other frame to `_read`.
+A frame that fits the current template is taken by the fast path. Any other is read in full: it is
+decoded, told to `Progress` and handed to the listener, and may then become the template.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,11 +12,13 @@ from msgspec import ValidationError
 
 from ..._backend import Assembler, Frame
 from ..._errors import AssemblerClosedError, SizeLimitError
-from ..._model import Disposition, Ending
+from ..._model import NO_LIMIT, Disposition
+from .._protocol._common import Wire
 from .._protocol._json import ANY, NotJSONError, loads
-from ._progress import PROTOCOLS, Progress, is_llm_error, recognise
-from ._runs import Run, watching_run
-from ._stats import MAX_TYPE_BYTES, MAX_TYPES, clip
+from ._fast_path import FastPath, Repeat
+from ._progress import Progress
+from ._protocols import PROTOCOLS, is_llm_error, recognise, see_wrong_shape
+from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
 # What a listener may be given in place of its protocol's struct.
 DONE = object()
@@ -27,8 +29,9 @@ class WrongShape(NamedTuple):
     value: Any  # The payload, decoded without types.
 
 
-# Hears each frame that has a payload, and returns true to hear no more of the chunk.
-Listener = Callable[[Any, Frame], bool]
+# Is given each payload that is read in full. It returns a `Repeat` if reading the same frame with
+# another text would do nothing but call that sink. What it raises ends the reading of the chunk.
+Listener = Callable[[Any, Frame], Repeat | None]
 
 
 def error_field(frame: Frame) -> bytes:
@@ -38,7 +41,7 @@ def error_field(frame: Frame) -> bytes:
 
 
 class PayloadReader:
-    run: Run | None = None  # A listener may set it, for the frames that follow.
+    """With no `protocol`, it follows the first one that it recognises."""
 
     def __init__(
         self,
@@ -47,157 +50,165 @@ class PayloadReader:
         max_line_bytes: int | None,
         clock: Callable[[], float],
     ) -> None:
-        self.account = Progress()
-        self.stats = self.account.stats
+        self.stats = Stats()
+        self.progress = Progress(self.stats)
+        self.disposition: Disposition | None = None  # How the framing ended, once it has.
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
         self._clock = clock
         self._started = clock()
-        self._run_event: str | None = None  # The event field that they must have.
-        self._run_type = ""  # What they are counted as.
+        max_bytes = min(max_frame_bytes or NO_LIMIT, max_line_bytes or NO_LIMIT, NO_LIMIT)
+        self._fast = FastPath(
+            self.stats, self.progress, self._assembler, clock, self._started, max_bytes
+        )
+        # As `feed`, but only for a chunk that is one fitting frame; for any other it returns false.
+        # A relay tries it first, since a Python call costs about as much as the whole frame.
+        self.feed_fast = self._fast.feed
         self._follow(protocol)
+
+    @property
+    def fast_frames(self) -> int:
+        """How many frames the fast path has taken."""
+        return self._fast.taken
 
     def feed(self, chunk: bytes, listener: Listener | None = None) -> None:
         """Count a chunk, and read its frames unless the assembler has closed."""
         if not chunk:
             return
-        stats, account, clock = self.stats, self.account, self._clock
+        stats, progress, clock = self.stats, self.progress, self._clock
         now = clock() - self._started
         if not stats.bytes:
             stats.time_to_first_byte = now
-        elif now - account.elapsed > stats.longest_gap:
-            stats.longest_gap = now - account.elapsed
-        account.elapsed = now
+        elif now - progress.elapsed > stats.longest_gap:
+            stats.longest_gap = now - progress.elapsed
+        progress.elapsed = now
         stats.bytes += len(chunk)
         try:
             frames = self._assembler.feed(chunk)
         except (SizeLimitError, AssemblerClosedError):
             frames = []
-        for frame in frames:
-            stats.frames += 1
-            if (run := self.run) and (text := frame.text) and frame.event == self._run_event:
-                try:
-                    if "\ufffd" not in text and run(text):  # That may stand for invalid UTF-8.
-                        stats.events += 1
-                        stats.json_events += 1
-                        stats.event_types[self._run_type] += 1
-                        continue
-                except (ValueError, RecursionError):
-                    pass
-            if self._read(frame, listener):
-                break
+        self.read(frames, listener)
         if self._assembler.disposition is not None:
             self.cancel()
 
+    def read(self, frames: Iterable[Frame], listener: Listener | None) -> None:
+        """Read complete frames."""
+        take = self._fast.take
+        for frame in frames:
+            if not take(frame):
+                self._read_in_full(frame, listener)
+
     def finish(self, listener: Listener | None = None) -> None:
-        if self.stats.disposition is None:
+        """The body ended."""
+        if self.disposition is None:
             ending = self._assembler.finish()
-            self._end(ending)
-            for frame in ending.frames:
-                self.stats.frames += 1
-                self._read(frame, listener)
+            self._end(ending.disposition, ending.discarded_bytes)
+            self.read(ending.frames, listener)
+            self._fast.forget()
 
     def cancel(self) -> None:
         """Stop. Leaving between frames after the terminal is how most good streams end."""
-        if self.stats.disposition is None:
+        self._fast.forget()
+        if self.disposition is None:
             assembler = self._assembler
-            whole = self.stats.saw_terminal and not (
-                assembler.disposition or assembler.buffered_bytes
-            )
-            self._end(assembler.finish() if whole else assembler.cancel())
+            between_frames = not (assembler.disposition or assembler.buffered_bytes)
+            whole = between_frames and self.progress.verdict is not None
+            ending = assembler.finish() if whole else assembler.cancel()
+            self._end(ending.disposition, ending.discarded_bytes)
 
-    def _end(self, ending: Ending) -> None:
-        self.run = None
-        self.stats.disposition = ending.disposition
-        self.stats.discarded_bytes = ending.discarded_bytes
-        self.stats.stopped_watching = ending.disposition is Disposition.SIZE_LIMIT
+    def stop_framing(self) -> None:
+        """The body is not an event stream. From now on, chunks are only counted."""
+        self._assembler.finish()
+        self._end(Disposition.COMPLETE, 0)
+
+    def _end(self, disposition: Disposition, discarded_bytes: int) -> None:
+        self.disposition = self.stats.disposition = disposition
+        self.stats.discarded_bytes = discarded_bytes
+        self.stats.stopped_watching = disposition is Disposition.SIZE_LIMIT
 
     def _follow(self, protocol: str | None) -> None:
-        self.stats.protocol = protocol
-        self._decoder, self._see = PROTOCOLS[protocol]
-        # What this refuses gets a second chance, so a converter may make it stricter.
-        self.decode = self._decoder.decode if protocol else self._recognise
+        self.progress.see_protocol(protocol)
+        self._protocol = PROTOCOLS[protocol]
 
-    def _recognise(self, data: bytes | str) -> Any:
-        value = ANY.decode(data)
-        if protocol := recognise(value):
-            self._follow(protocol)
-            return self.decode(data)
-        return value
-
-    def _read(self, frame: Frame, listener: Listener | None) -> bool:
-        """Read one frame in full, and return true to read no more of its chunk."""
-        stats, data = self.stats, frame.data
+    def _read_in_full(self, frame: Frame, listener: Listener | None) -> None:
+        stats, progress, data = self.stats, self.progress, frame.data
+        stats.frames += 1
         if data is None:
-            is_error = self._see_error_field(frame)
-            return is_error and listener is not None and listener(WrongShape(None), frame)
+            if self._see_error_field(frame):
+                self._fast.forget()
+                if listener:
+                    listener(WrongShape(None), frame)
+            return
+        self._fast.forget()
         if not stats.events:
-            stats.time_to_first_event = self.account.elapsed
+            stats.time_to_first_event = progress.elapsed
         stats.events += 1
-        try:
-            payload = self.decode(data if data.isascii() else data.decode())
-        except (ValueError, RecursionError):
-            payload, named = self._read_slowly(data)
-        else:
-            stats.json_events += 1
-            named = self._see(self.account, payload, data)
-
         event = frame.event
-        kind = event or named or "message"
-        if kind == stats.last_event_type and not stats.event_types_truncated:
-            stats.event_types[kind] += 1
-        else:
-            kind = self._count_type(kind)
-        self.run, self._run_event, self._run_type = None, event, kind
+        payload, named = self._decode(data, event)
+        kind = self._count_type(event or named or "message")
         if payload is None:
-            return False
-        if kind == "error" and stats.protocol:
-            self.account.see_error()
-        stop = False
-        if listener is None:
-            self.run = watching_run(self.account, payload)
-        else:
-            stop = listener(payload, frame)
-        if stats.event_types_truncated:
-            self.run = None  # Its type may be one that is not counted.
-        return stop
+            return
+        if kind == "error" and progress.protocol:
+            progress.see_error()
 
-    def _read_slowly(self, data: bytes) -> tuple[Any, str | None]:
+        protocol, skipped = self._protocol, stats.skipped
+        repeat = listener(payload, frame) if listener else protocol.watching
+        if (
+            repeat
+            and isinstance(payload, Wire)
+            and protocol.is_routine(progress, payload)
+            and not (progress.verdict or stats.event_types_truncated)
+        ):
+            shape, sink, text = repeat
+            self._fast.learn(frame, shape, kind, stats.skipped - skipped, sink, text)
+
+    def _decode(self, data: bytes, event: str | None) -> tuple[Any, str | None]:
         """The payload, which is None if it is blank, and the event type that it gives itself."""
-        stats, word = self.stats, data.strip()
-        if not word:
-            return None, None
-        if word == b"[DONE]":
-            stats.saw_done = True
-            if stats.protocol == "chat":
-                self.account.see_terminal()
-            return DONE, None
+        progress = self.progress
+        if data[:1] != b"{":
+            word = data.strip()
+            if not word:
+                return None, None
+            if word == b"[DONE]":
+                progress.see_done()
+                return DONE, None
+        try:
+            payload = loads(data, self._protocol.decoder)
+            if progress.protocol is None and (recognised := recognise(payload)):
+                self._follow(recognised)
+                payload = loads(data, self._protocol.decoder)
+        except NotJSONError:
+            return NOT_JSON, None
+        except ValidationError:
+            return self._decode_wrong_shape(data)
+        self.stats.json_events += 1
+        return payload, self._protocol.see(progress, payload, data, event)
+
+    def _decode_wrong_shape(self, data: bytes) -> tuple[Any, str | None]:
         try:
             value = loads(data, ANY)
         except (NotJSONError, ValidationError):  # The second is a number that no float holds.
             return NOT_JSON, None
-        stats.json_events += 1
-        if stats.protocol is None:
-            self._follow(recognise(value))
-        try:
-            payload = loads(data, self._decoder)
-        except (NotJSONError, ValidationError):
-            return WrongShape(value), self.account.see_wrong_shape(value)
-        return payload, self._see(self.account, payload, data)
+        self.stats.json_events += 1
+        return WrongShape(value), see_wrong_shape(self.progress, value)
 
     def _see_error_field(self, frame: Frame) -> bool:
-        if self.stats.protocol not in (None, "chat") or not (field := error_field(frame)):
+        if self.progress.protocol not in (None, "chat") or not (field := error_field(frame)):
             return False
         with suppress(ValueError):
             if is_llm_error({"error": loads(field, ANY)}):
-                self.account.see_error()
+                self.progress.see_error()
                 return True
         return False
 
     def _count_type(self, kind: str) -> str:
+        """Count an event, and return its type as the stats have it."""
         stats = self.stats
-        stats.last_event_type = kind = clip(kind, MAX_TYPE_BYTES)
-        if kind in stats.event_types or len(stats.event_types) < MAX_TYPES:
-            stats.event_types[kind] = stats.event_types.get(kind, 0) + 1
+        counts = stats.event_types
+        if kind not in counts:
+            kind = clip(kind, MAX_TYPE_BYTES)
+        stats.last_event_type = kind
+        if kind in counts or len(counts) < MAX_TYPES:
+            counts[kind] = counts.get(kind, 0) + 1
         else:
             stats.event_types_truncated = True
         return kind

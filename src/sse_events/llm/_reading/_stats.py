@@ -1,4 +1,7 @@
-"""What a relay saw. Nothing here is content, and nothing grows with the stream."""
+"""What a relay saw. Nothing here is content, and nothing grows with the stream.
+
+Stats are only a report. `Progress` and `PayloadReader` write it, and nothing decides by it.
+"""
 
 from dataclasses import asdict, dataclass, field
 
@@ -11,6 +14,8 @@ MAX_NAME_BYTES = 256
 
 def clip(text: str, limit: int) -> str:
     """At most `limit` bytes of a text, without lone surrogates, which a log may not encode."""
+    if text.isascii():
+        return text[:limit]
     return text[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
 
 

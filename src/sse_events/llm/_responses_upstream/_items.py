@@ -5,22 +5,24 @@ terminal. What was sent of each item is kept, so that text repeated in a `done` 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from io import StringIO
 
-from .._converting._writer import ITEM_COST
+from .._converting._output import ItemList, OutputLimit, Table, Text
+from .._converting._writer import Call
 from .._protocol._responses import Item
 
 
 @dataclass(slots=True, eq=False)
 class PartState:
-    """What the client has of one part of an item."""
+    """What the writer has of one part of an item."""
 
-    offset: int  # Where it starts in the Chat message's content.
-    text: StringIO = field(default_factory=StringIO)
+    text: Text
+    is_answer: bool = False  # It is of the answer's text, which is what citations count.
+    offset: int = 0  # Where it starts in that.
+    measured: int = 0  # How much of it the lengths of its item and of the answer include.
     has_logprobs: bool = False
-    citations: set[bytes] = field(default_factory=set)
+    citations: set[bytes] | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -28,35 +30,33 @@ class ItemState:
     type: str
     id: str | None = None
     call_id: str | None = None
-    name: str | None = None
-    call_index: int | None = None  # In Chat's numbering, once the call is announced.
-    announced_with: str | None = None  # Arguments that the `added` event had.
+    call: Call | None = None  # The writer is told of it once it has a name.
+    announced_with: Text | None = None  # Arguments that the `added` event had.
     done: bool = False  # The upstream said so.
-    closed: bool = False  # A call's arguments are complete at the client.
     carried: bool = False  # A reasoning item has gone out for the next turn.
-    parts: dict[tuple[str, int], PartState] = field(default_factory=dict)  # By kind and index.
+    parts: dict[tuple[str, int], PartState] = field(default_factory=dict)  # By type and index.
     length: int = 0  # Of all its parts.
 
     def rename_only_part(self, key: tuple[str, int], whole: str) -> None:
-        """Deltas may have given the one part of an item another index or kind than it has."""
+        """Deltas may have given the one part of an item another index or type than it has."""
         if len(self.parts) == 1 and len(whole) >= self.length:
-            [sent] = self.parts.values()
-            if whole.startswith(sent.text.getvalue()):
-                self.parts = {key: sent}
+            [part] = self.parts.values()
+            if whole.startswith(part.text.value()):
+                self.parts = {key: part}
 
 
 class Items:
-    def __init__(self, spend: Callable[[int], None]) -> None:
-        self.all: list[ItemState] = []
-        self._spend = spend
+    def __init__(self, limit: OutputLimit) -> None:
+        self.all: ItemList[ItemState] = ItemList(limit)
+        # These two gain keys only with an item, which is counted.
         self._by_id: dict[tuple[str, str | None], ItemState] = {}  # An id of None is the latest.
         self._by_index: dict[tuple[str, int | None], ItemState] = {}
-        self._by_call_id: dict[str | None, ItemState] = {}
+        self._by_call_id: Table[str | None, ItemState] = Table(limit)
+        self._counts: defaultdict[str, int] = defaultdict(int)  # By type.
 
     def add(self, type: str, id: str | None, index: int | None) -> ItemState:
-        self._spend(ITEM_COST + len(id or ""))
-        item = ItemState(type, id)
-        self.all.append(item)
+        item = self.all.add(ItemState(type, id), id)
+        self._counts[type] += 1
         self._by_id[type, id] = self._by_id[type, None] = self._by_index[type, index] = item
         return item
 
@@ -76,9 +76,15 @@ class Items:
             return latest  # Announced without an index.
         return self.add(type, id, index)
 
+    def is_found_by_any_id(self, item: ItemState, index: int | None) -> bool:
+        """Whether an event with this index points at this item, whatever id it gives."""
+        at_index = index is not None and self._by_index.get((item.type, index)) is item
+        return at_index and not item.done and self._counts[item.type] == 1
+
     def find_whole(self, item: Item, index: int | None, announced: bool) -> ItemState:
         """As `find`, for an event that has the item itself, and so its call id."""
-        if not announced and (known := self._by_call_id.get(item.call_id)):
+        known = None if announced else self._by_call_id.get(item.call_id)
+        if known and known.type == item.type:
             return known
         found = self.find(item.type, item.id, index)
         other_call = item.call_id and found.call_id and item.call_id != found.call_id
@@ -86,8 +92,7 @@ class Items:
         if other_call or (announced and (found.done or other_id)):
             found = self.add(item.type, item.id, index)
         if item.call_id and not found.call_id:
-            self._spend(len(item.call_id))
-            self._by_call_id[item.call_id] = found
+            self._by_call_id.put(item.call_id, found)
         return found
 
     def match_output(self, output: list[Item]) -> Iterator[tuple[ItemState, Item]]:
@@ -105,7 +110,7 @@ class Items:
             if each not in matched:
                 unmatched[each.type].append(each)
         for match, item in zip(matches, output, strict=True):
-            rest = unmatched[item.type]
-            if match is None and rest and rest[0].name in (None, item.name):
+            rest = None if match else unmatched[item.type]
+            if rest and (rest[0].call is None or rest[0].call.name == item.name):
                 match = rest.popleft()
             yield match or self.add(item.type, item.id, None), item

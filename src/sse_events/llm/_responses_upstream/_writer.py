@@ -10,170 +10,214 @@ Invariants:
 from collections import defaultdict
 from io import StringIO
 
+from msgspec import Raw
+
 from .._converting._failure import Failure
 from .._converting._options import ReplyOptions
-from .._converting._writer import ITEM_COST, Send, Writer
-from .._protocol._common import Logprob, Object
-from .._protocol._json import dumps, encode, present
+from .._converting._output import ItemList, JSONArray, OutputLimit, Text
+from .._converting._writer import Call, TextKind, WireWriter
+from .._protocol._calls import INPUT_CLOSE, INPUT_OPEN, escape_input
+from .._protocol._common import Citation, Logprob, Object
+from .._protocol._json import dumps, present
+from .._protocol._reasoning import ReasoningState, pack
 from .._reading._progress import Progress
 
+_FIELDS: dict[TextKind, str] = {
+    "text": "content",
+    "reasoning": "reasoning_content",
+    "refusal": "refusal",
+}
+_HOLE = "\0"  # Stands for a delta's text while the rest of its chunk is encoded.
+_ENCODED_HOLE = dumps(_HOLE)
 
-class ChatWriter(Writer):
-    def __init__(self, client: ReplyOptions, account: Progress, max_output: int) -> None:
-        super().__init__(client, account, max_output)
-        self.content_length = 0  # In characters, as citations count.
-        self._head: Object = {}
-        self._templates: dict[str | int, bytes] = {}  # By text field, or by call index.
-        self._calls: list[Object] = []
-        self._annotations: list[Object] = []
-        self._details: list[Object] = []
-        # Kept only for a client that wants one body.
-        self._texts: defaultdict[str | int, StringIO] = defaultdict(StringIO)
-        self._logprobs: list[Object] = []
+
+class _StreamedText(Text):
+    """Text whose every delta is a chunk. `frame` is the bytes before and after the delta."""
+
+    __slots__ = ("_frame", "_out")
+
+    def __init__(self, limit: OutputLimit, out: list[bytes], frame: tuple[bytes, bytes]) -> None:
+        super().__init__(limit)
+        self._out = out
+        self._frame = frame
+
+    def add(self, delta: str) -> None:
+        self._out.append(self._keep_as_json(delta).join(self._frame))
+
+
+class _BodyText(Text):
+    """For a client that wants one body: its deltas are gathered in a field of the message."""
+
+    __slots__ = ("_field",)
+
+    def __init__(self, limit: OutputLimit, field: StringIO) -> None:
+        super().__init__(limit)
+        self._field = field
+
+    def add(self, delta: str) -> None:
+        self._keep_as_json(delta)
+        self._field.write(delta)
+
+
+class _CustomInput(Text):
+    """A custom tool's input. Chat's chunks have only functions, so it is one's string argument."""
+
+    __slots__ = ("wrapper",)
+
+    def __init__(self, limit: OutputLimit, wrapper: Text) -> None:
+        super().__init__(limit)
+        self.wrapper = wrapper
+
+    def add(self, delta: str) -> None:
+        opening = "" if self.wrapper.length else INPUT_OPEN
+        self.wrapper.add(opening + escape_input(delta))  # This counts it.
+        self._buffer.write(delta)
+
+
+class _CustomCall(Call):
+    __slots__ = ()
+    arguments: _CustomInput
+
+    def close(self) -> None:
+        super().close()
+        self.arguments.wrapper.add(INPUT_CLOSE)
+
+
+class ChatWriter(WireWriter):
+    def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
+        super().__init__(options, progress, limit)
+        self._head: Object = {}  # What every chunk starts with.
+        self._frames: dict[str, tuple[bytes, bytes]] = {}  # Of a delta, by its field.
+        self._calls: ItemList[Object] = ItemList(limit)
+        self._annotations = JSONArray(limit)
+        self._details = JSONArray(limit)
+        self._logprobs = JSONArray(limit)
+        # For a client that wants one body: by text field, or by call index.
+        self._gathered: defaultdict[str | int, StringIO] = defaultdict(StringIO)
 
     def start(self) -> None:
         if self.started:
             return
         self.started = True
         self._head = {
-            "id": self._account.response_id or f"chatcmpl-{self._client.fallback_id}",
-            "object": "chat.completion.chunk" if self._client.stream else "chat.completion",
-            "created": int(self.created),
-            "model": self._account.stats.model or self._client.model,
+            "id": self._progress.response_id or f"chatcmpl-{self._options.fallback_id}",
+            "object": "chat.completion.chunk" if self._options.stream else "chat.completion",
+            "created": int(self._created),
+            "model": self._progress.model or self._options.model,
         }
         self._emit({"role": "assistant"})
 
     def keepalive(self) -> None:
         # The SDK would hand a JSON ping to its caller as a chunk.
-        if self._client.stream:
-            self._out.append(b": keep-alive\n\n")
+        if self._options.stream:
+            self.out.append(b": keep-alive\n\n")
 
-    def text(self, target: str | int, text: str, logprobs: list[Logprob] | None = None) -> None:
-        """A delta of the text field that `target` names, or of the arguments of call `target`."""
-        encoded = dumps(text)
-        self.spend(len(encoded) - 2)
-        if target == "content":
-            self.content_length += len(text)
-            if logprobs:
-                return self._text_with_logprobs(text, logprobs)
-        if self._client.stream:
-            self._out.append((self._templates.get(target) or self._template(target)) % encoded)
-        else:
-            self._texts[target].write(text)
+    def open_text(self, kind: TextKind) -> Text:
+        field = _FIELDS[kind]
+        if not self._options.stream:
+            return _BodyText(self._limit, self._gathered[field])
+        if field not in self._frames:
+            self._frames[field] = self._frame({field: _HOLE})
+        return _StreamedText(self._limit, self.out, self._frames[field])
 
-    def text_sender(self, target: str | None) -> Send | None:
-        """`text` in one call, if `target` is a text field that a stream has had."""
-        if not (target and (template := self._templates.get(target))):
-            return None
-        write, is_content = self._out.append, target == "content"
+    def add_with_logprobs(self, text: Text, delta: str, logprobs: list[Logprob]) -> None:
+        entries = [
+            entry.filled() | {"top_logprobs": [top.filled() for top in entry.top_logprobs or ()]}
+            for entry in logprobs
+        ]
+        encoded = self._logprobs.extend(entries)
+        text.add(delta)
+        if self._options.stream:  # This takes the place of the plain chunk.
+            self.out[-1] = self._chunk({"content": delta}, logprobs={"content": Raw(encoded)})
 
-        def send(text: str) -> bool:
-            encoded = encode(text)
-            if (room := self._room - len(encoded) + 2) < 0:
-                return False
-            self._room = room
-            if is_content:
-                self.content_length += len(text)
-            write(template % encoded)
-            return True
-
-        return send
-
-    def open_call(self, id: str | None, name: str) -> int:
+    def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
         index = len(self._calls)
-        id = id or self._make_id("call", index)
-        self.spend(ITEM_COST + len(id) + len(name))
-        call = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
-        self._emit({"tool_calls": [{"index": index, **call}]})
-        self._calls.append(call)
-        return index
+        entry = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
+        self._calls.add(entry, id, name)
+        self._emit({"tool_calls": [{"index": index, **entry}]})
+        text: Text
+        if self._options.stream:
+            frame = self._frame(
+                {"tool_calls": [{"index": index, "function": {"arguments": _HOLE}}]}
+            )
+            text = _StreamedText(self._limit, self.out, frame)
+        else:
+            text = _BodyText(self._limit, self._gathered[index])
+        if custom:
+            call: Call = _CustomCall(id, name, custom, _CustomInput(self._limit, text))
+        else:
+            call = Call(id, name, custom, text)
+        if arguments or custom:
+            call.arguments.add(arguments)
+        return call
 
-    def cite(self, citation: Object) -> None:
-        self.spend_on(citation)
-        self._annotations.append({"type": "url_citation", "url_citation": citation})
+    def cite(self, citation: Citation, offset: int) -> None:
+        annotation = {"type": "url_citation", "url_citation": citation.shifted(offset)}
+        self._annotations.extend([annotation])
 
-    def carry(self, packed: str) -> None:
-        self.spend(len(packed))
-        detail = {"index": len(self._details), "type": "reasoning.encrypted", "data": packed}
-        self._emit({"reasoning_details": [detail]})
-        self._details.append(detail)
+    def carry(self, item: Object) -> None:
+        packed = pack(ReasoningState(item=item))
+        detail = {"index": self._details.length, "type": "reasoning.encrypted", "data": packed}
+        self._emit({"reasoning_details": Raw(self._details.extend([detail]))})
 
     def complete(self, finish_reason: str | None) -> None:
         self.start()
         if finish_reason in (None, "stop"):
             finish_reason = "tool_calls" if self._calls else "stop"
         usage = self._usage()
-        if not self._client.stream:
+        if not self._options.stream:
             choice = {
                 "index": 0,
                 "message": self._message(),
-                "logprobs": {"content": self._logprobs} if self._logprobs else None,
+                "logprobs": {"content": self._logprobs.value()} if self._logprobs.length else None,
                 "finish_reason": finish_reason,
             }
-            self._out.append(dumps(self._head | present(choices=[choice], usage=usage)))
+            self.out.append(dumps(self._head | present(choices=[choice], usage=usage)))
             return
         self._flush_citations()
         self._emit({}, finish_reason=finish_reason)
-        if usage and self._client.include_usage:
-            self._out.append(b"data: %b\n\n" % dumps(self._head | {"choices": [], "usage": usage}))
-        self._out.append(b"data: [DONE]\n\n")
+        if usage and self._options.include_usage:
+            self.out.append(b"data: %b\n\n" % dumps(self._head | {"choices": [], "usage": usage}))
+        self.out.append(b"data: [DONE]\n\n")
 
     def fail(self, failure: Failure) -> None:
         self._flush_citations()
         body = dumps(failure.body())
-        self._out.append(b"data: %b\n\n" % body if self._client.stream else body)
-
-    def _text_with_logprobs(self, text: str, logprobs: list[Logprob]) -> None:
-        entries = [
-            entry.filled() | {"top_logprobs": [top.filled() for top in entry.top_logprobs or ()]}
-            for entry in logprobs
-        ]
-        self.spend_on(entries)
-        self._emit({"content": text}, logprobs={"content": entries})
-        if not self._client.stream:
-            self._texts["content"].write(text)
-            self._logprobs += entries
+        self.out.append(b"data: %b\n\n" % body if self._options.stream else body)
 
     def _flush_citations(self) -> None:
-        if self._annotations:
-            self._emit({"annotations": self._annotations})
+        if self._annotations.length:
+            self._emit({"annotations": self._annotations.value()})
 
-    def _template(self, target: str | int) -> bytes:
+    def _frame(self, delta: Object) -> tuple[bytes, bytes]:
         """Deltas are nearly the whole stream, so all but their text is encoded once."""
-        hole = "\0"
-        delta: Object = (
-            {target: hole}
-            if isinstance(target, str)
-            else {"tool_calls": [{"index": target, "function": {"arguments": hole}}]}
-        )
-        before, _, after = self._chunk(delta).replace(b"%", b"%%").rpartition(dumps(hole))
-        self._templates[target] = template = before + b"%b" + after
-        return template
+        before, _, after = self._chunk(delta).rpartition(_ENCODED_HOLE)
+        return before, after
 
     def _chunk(self, delta: Object, **fields: object) -> bytes:
         self.start()
         choice = {"index": 0, "delta": delta, "finish_reason": None, **fields}
-        return b"data: %b\n\n" % dumps(self._head | {"choices": [choice]})
+        return b"data: %b\n\n" % dumps({**self._head, "choices": [choice]})
 
     def _emit(self, delta: Object, **fields: object) -> None:
-        if self._client.stream:
-            self._out.append(self._chunk(delta, **fields))
+        if self._options.stream:
+            self.out.append(self._chunk(delta, **fields))
 
     def _message(self) -> Object:
         message: Object = {"role": "assistant", "content": None, "refusal": None}
-        for target, text in self._texts.items():
+        for target, text in self._gathered.items():
             if isinstance(target, str):
                 message[target] = text.getvalue()
             else:
                 self._calls[target]["function"]["arguments"] = text.getvalue()
         return message | present(
-            tool_calls=self._calls or None,
-            annotations=self._annotations or None,
-            reasoning_details=self._details or None,
+            tool_calls=list(self._calls) or None,
+            annotations=self._annotations.value() if self._annotations.length else None,
+            reasoning_details=self._details.value() if self._details.length else None,
         )
 
     def _usage(self) -> Object | None:
-        totals = self._totals()
+        totals = self._progress.totals()
         return totals and present(
             prompt_tokens=totals.input,
             completion_tokens=totals.output,

@@ -1,0 +1,233 @@
+"""Reads a Chat Completions stream, and tells a writer what it says."""
+
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from msgspec import convert
+
+from ..._backend import Frame
+from .._converting._conversion import UpstreamReader
+from .._converting._failure import WrongShapeError, raise_if_reported
+from .._converting._options import ReplyOptions
+from .._converting._output import OutputLimit, Text
+from .._converting._writer import TextKind, Writer
+from .._protocol._chat import (
+    CHUNK,
+    Choice,
+    Chunk,
+    ContentPart,
+    Delta,
+    Logprobs,
+    ToolCall,
+    decode_delta,
+)
+from .._protocol._common import Citation, Logprob, Object, filled_fields
+from .._protocol._json import loads
+from .._protocol._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, Details, detail_text
+from .._reading._fast_path import CHAT_SHAPE, Repeat, Sink
+from .._reading._progress import Progress
+from .._reading._protocols import see_chunk
+from ._calls import ChatCalls
+
+_PART_KINDS: dict[str, TextKind] = {"text": "text", "output_text": "text", "refusal": "refusal"}
+# Each gives a tuple of several fields' values in one call.
+_reasoning_texts = attrgetter(*TEXT_FIELDS)
+_signatures = attrgetter(*OPAQUE_FIELDS)
+
+
+def _is_other_choice(choice: Choice, position: int) -> bool:
+    """Only the first choice is converted. Where there are no indexes, its position tells."""
+    return bool(choice.index) or (position > 0 and choice.index is None)
+
+
+def _says_something(detail: Object) -> bool:
+    return bool(detail_text(detail) or detail.get("signature") or detail.get("data"))
+
+
+def _is_only_text(detail: Object, text: str) -> bool:
+    return detail_text(detail) == text and not (detail.get("signature") or detail.get("data"))
+
+
+def _add_to_both(details: Details, output: Text, delta: str) -> None:
+    details.extend(delta)
+    output.add(delta)
+
+
+class ChatReader(UpstreamReader):
+    protocol = "chat"
+
+    def __init__(
+        self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
+    ) -> None:
+        super().__init__(options, progress, limit, writer)
+        self._calls = ChatCalls(writer, limit)
+        self._text: Text | None = None  # The part that the last delta went to, and its kind.
+        self._kind: TextKind | None = None
+        self._reads_messages = False
+        # What the current chunk came to: a `Repeat` for each plain delta, None for anything else.
+        self._effects: list[Repeat | None] = []
+
+    def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
+        if not chunk.choices and self._is_not_a_chunk(chunk):
+            if chunk.choices is None or not self._is_unknown_type(chunk.type, frame):
+                raise WrongShapeError
+            self._progress.see_skipped()
+        self._read_chunk(chunk)
+        return self._effects[0] if len(self._effects) == 1 else None
+
+    def read_body(self, body: bytes) -> None:
+        chunk = loads(body, CHUNK)
+        see_chunk(self._progress, chunk, body)
+        raise_if_reported(self._progress, body)
+        if not chunk.choices or not (chunk.choices[0].message or chunk.choices[0].delta):
+            raise WrongShapeError
+        self._read_chunk(chunk)
+        self._progress.see_terminal()
+
+    def is_unknown_event(self, value: Any, frame: Frame) -> bool:
+        fields = value if isinstance(value, dict) else {}
+        return "choices" not in fields and self._is_unknown_type(fields.get("type"), frame)
+
+    def close(self) -> None:
+        self._calls.close(self._progress.finish_reason)
+
+    def _is_not_a_chunk(self, chunk: Chunk) -> bool:
+        has_choices = isinstance(chunk.choices, list)
+        return not (has_choices or chunk.id or chunk.usage or self._progress.finish_reason)
+
+    def _is_unknown_type(self, kind: object, frame: Frame) -> bool:
+        if isinstance(kind, str):
+            return not kind.startswith("response.")
+        return frame.event not in (None, "", "message")
+
+    def _read_chunk(self, chunk: Chunk) -> None:
+        writer = self._writer
+        self._effects.clear()
+        if not writer.started:
+            writer.date(chunk.created)
+            if chunk.id:
+                writer.start()
+        position = 0
+        for choice in chunk.choices or ():
+            if _is_other_choice(choice, position):
+                self._progress.see_skipped()
+                continue
+            position += 1
+            if choice.delta is not None:
+                delta, unknown = decode_delta(choice.delta)
+                if unknown:
+                    self._progress.see_skipped(unknown)
+                self._read_delta(delta, choice)
+            elif choice.message:
+                self._read_message(choice.message, choice)
+
+    def _read_message(self, message: Delta, choice: Choice) -> None:
+        """A whole message is the answer, unless it only repeats deltas that came before it."""
+        self._effects.append(None)
+        if self._reads_messages or not (self._text or self._calls.announced):
+            self._reads_messages = True
+            self._read_delta(message, choice)
+
+    def _read_delta(self, delta: Delta, choice: Choice) -> None:
+        reasons = any(_reasoning_texts(delta)) or bool(delta.reasoning_details)
+        if reasons:
+            self._read_reasoning(delta)
+
+        content = delta.content
+        logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
+        if isinstance(content, list):
+            for part in content:
+                self._read_part(part, reasons)
+        elif logprobs and (content or not (reasons or delta.tool_calls or delta.refusal)):
+            # A token that is part of a character has logprobs and no text.
+            self._writer.add_with_logprobs(self._open("text"), content or "", logprobs)
+            self._effects.append(None)
+        elif content:
+            self._send(self._open("text").add, content)
+        if delta.annotations:
+            self._read_annotations(delta.annotations)
+        if delta.refusal:
+            self._send(self._open("refusal").add, delta.refusal)
+
+        if any(_signatures(delta)):
+            self._writer.sign(filled_fields(delta, OPAQUE_FIELDS))
+            self._effects.append(None)
+        if delta.tool_calls:
+            for fragment in delta.tool_calls:
+                self._effects.append(self._calls.read(fragment, whole=delta is choice.message))
+        elif delta.function_call:
+            fragment = ToolCall(function=delta.function_call)
+            self._effects.append(self._calls.read(fragment, whole=False))
+
+    def _open(self, kind: TextKind) -> Text:
+        """The part that a delta of this kind goes to."""
+        self._calls.see_other_output()
+        if self._text is None or self._text.closed or self._kind != kind:
+            self._text, self._kind = self._writer.open_text(kind), kind
+        return self._text
+
+    def _send(self, sink: Sink, text: str) -> None:
+        sink(text)
+        self._effects.append((CHAT_SHAPE, sink, text))
+
+    def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
+        if isinstance(logprobs, Logprobs):
+            return logprobs.content
+        self._progress.see_skipped()  # A bare number does not say which token it is of.
+        return None
+
+    def _read_reasoning(self, delta: Delta) -> None:
+        """The same text may come in several fields. It goes out once, and back in all of them."""
+        texts = filled_fields(delta, TEXT_FIELDS)
+        details = list(filter(_says_something, delta.reasoning_details or ()))
+        text = next(iter(texts.values())) if texts else "".join(map(detail_text, details))
+        if not (text or details):
+            return
+        reasoning = self._writer.reasoning()
+        reasoning.fields.update(texts)
+        for detail in details:
+            reasoning.add_detail(detail, counted=len(text) // len(details))
+        if not details:
+            self._send(self._open("reasoning").add, text)
+        elif len(details) == 1 and _is_only_text(details[0], text):
+            output = self._open("reasoning")
+            output.add(text)
+            sink = partial(_add_to_both, reasoning.details, output)
+            self._effects.append((CHAT_SHAPE, sink, text))
+        else:
+            self._effects.append(None)
+            if text:
+                self._open("reasoning").add(text)
+
+    def _read_part(self, part: ContentPart, reasoned: bool) -> None:
+        """`reasoned` says that the delta has its reasoning in a field too."""
+        if kind := _PART_KINDS.get(part.type):
+            if text := part.refusal if kind == "refusal" else part.text:
+                self._send(self._open(kind).add, text)
+        elif part.type in ("thinking", "reasoning"):
+            self._read_reasoning_part(part, reasoned)
+        else:
+            self._progress.see_skipped()
+
+    def _read_reasoning_part(self, part: ContentPart, reasoned: bool) -> None:
+        inner = part.thinking or part.summary or part.text or ""
+        pieces = [ContentPart(text=inner)] if isinstance(inner, str) else inner
+        text = "".join([piece.text or "" for piece in pieces])
+        signature = part.signature or "".join([piece.signature or "" for piece in pieces])
+        if text or signature:
+            self._writer.reasoning().add_part(part.type, signature)
+        if signature:
+            self._effects.append(None)
+        if text and not reasoned:
+            self._send(self._open("reasoning").add, text)
+
+    def _read_annotations(self, annotations: list[Object]) -> None:
+        self._effects.append(None)
+        for annotation in annotations:
+            if annotation.get("type") == "url_citation":
+                citation = convert(annotation.get("url_citation") or annotation, Citation)
+                self._open("text")
+                self._writer.cite(citation, 0)
+            else:
+                self._progress.see_skipped()

@@ -1,0 +1,197 @@
+"""Where a conversion keeps what grows with the stream.
+
+Each container counts what it is given toward the output limit, before it keeps it. Readers and
+writers keep output nowhere else, so they do no counting of their own.
+"""
+
+from io import StringIO
+from typing import Any, TypeVar
+
+from msgspec import Raw
+
+from ..._model import check_limit
+from .._protocol._common import Object
+from .._protocol._json import dumps, encode
+from .._protocol._reasoning import TEXT_FIELDS, Details, ReasoningState, detail_text
+from .._reading._outcome import Reason
+from ._failure import Failure, FailureError
+
+DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+_ITEM_BYTES = 64  # What an item or part counts, so that empty ones are bounded too.
+_KEY_BYTES = 8
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+class OutputLimitError(FailureError):
+    def __init__(self) -> None:
+        super().__init__(Failure.of(Reason.OUTPUT_LIMIT))
+
+
+class OutputLimit:
+    __slots__ = ("room",)
+
+    def __init__(self, max_output_bytes: int | None) -> None:
+        self.room = check_limit("max_output_bytes", max_output_bytes)
+
+    def spend(self, size: int) -> None:
+        self.room -= size
+        if self.room < 0:
+            raise OutputLimitError
+
+    def spend_item(self) -> None:
+        self.spend(_ITEM_BYTES)
+
+
+class Text:
+    """Output that grows by deltas: a part of the answer, or a call's arguments.
+
+    This one only keeps them. A writer's subclass overrides `add` to pass them on too.
+    """
+
+    __slots__ = ("_buffer", "_limit", "closed")
+
+    def __init__(self, limit: OutputLimit) -> None:
+        limit.spend_item()
+        self.closed = False  # A writer sets it when the next delta needs a new `Text`.
+        self._limit = limit
+        self._buffer = StringIO()
+
+    @property
+    def length(self) -> int:
+        """In characters."""
+        return self._buffer.tell()
+
+    def value(self) -> str:
+        return self._buffer.getvalue()
+
+    def add(self, delta: str) -> None:
+        self._limit.spend(len(delta))
+        self._buffer.write(delta)
+
+    def clear(self) -> None:
+        self._buffer = StringIO()
+
+    def _keep_as_json(self, delta: str) -> bytes:
+        """Keep a delta, counted as the JSON string that is returned."""
+        # This runs for every token, so `dumps` and `spend` are written out.
+        try:
+            encoded = encode(delta)
+        except UnicodeEncodeError:
+            encoded = dumps(delta)
+        limit = self._limit
+        limit.room = room = limit.room - len(encoded) + 2
+        if room < 0:
+            raise OutputLimitError
+        self._buffer.write(delta)
+        return encoded
+
+
+class JSONArray:
+    """Values that are only ever written again. As JSON they take a tenth of the memory."""
+
+    __slots__ = ("_json", "_limit", "length")
+
+    def __init__(self, limit: OutputLimit) -> None:
+        self.length = 0
+        self._limit = limit
+        self._json = bytearray()
+
+    def extend(self, values: list[Object]) -> bytes:
+        """Keep some values, and return them as a JSON array."""
+        encoded = dumps(values)
+        self._limit.spend(len(encoded))
+        if self.length:
+            self._json += b","
+        self._json += encoded[1:-1]
+        self.length += len(values)
+        return encoded
+
+    def value(self) -> Raw:
+        return Raw(b"".join((b"[", self._json, b"]")))
+
+
+class ItemList(list[T]):
+    """Items or calls, in order."""
+
+    __slots__ = ("_limit",)
+
+    def __init__(self, limit: OutputLimit) -> None:
+        self._limit = limit
+
+    def add(self, item: T, *names: str | None) -> T:
+        """`names` are the strings of the upstream's that the item holds."""
+        self._limit.spend_item()
+        for name in names:
+            if name:
+                self._limit.spend(len(name))
+        self.append(item)
+        return item
+
+
+class Table(dict[K, T]):
+    """Looks up what is kept elsewhere, by an id or an index."""
+
+    __slots__ = ("_limit",)
+
+    def __init__(self, limit: OutputLimit) -> None:
+        self._limit = limit
+
+    def put(self, key: K, value: T) -> None:
+        if key not in self:
+            self._limit.spend(len(key) if isinstance(key, str) else _KEY_BYTES)
+        self[key] = value
+
+
+class Signatures(dict[str, Any]):
+    """Opaque values, by the field that they came in. A later one replaces an earlier one."""
+
+    __slots__ = ("_limit",)
+
+    def __init__(self, limit: OutputLimit) -> None:
+        self._limit = limit
+
+    def merge(self, fields: Object) -> None:
+        self._limit.spend(len(dumps(fields)))
+        self.update(fields)
+
+
+class ReasoningBuilder:
+    """One stretch of a Chat upstream's reasoning, gathered as that upstream wants it back."""
+
+    def __init__(self, limit: OutputLimit) -> None:
+        self.fields: set[str] = set()  # Which of `TEXT_FIELDS` held the text.
+        self.opaque = Signatures(limit)  # Those of the message.
+        self.calls: dict[str, Signatures] = {}  # By call id.
+        self.details = Details()
+        self._limit = limit
+        self._part_type: str | None = None
+        self._part_signature = ""
+
+    def add_detail(self, detail: Object, counted: int) -> None:
+        """`counted` is how much of the detail's text is also output, and counted as that."""
+        self._limit.spend(self.details.add(detail) + max(len(detail_text(detail)) - counted, 0))
+
+    def add_part(self, part_type: str, signature: str) -> None:
+        """The reasoning came as a content part of this type."""
+        self._limit.spend(len(signature))
+        self._part_type = part_type
+        self._part_signature = signature or self._part_signature
+
+    def state(self, text: str) -> ReasoningState:
+        """`text` is the reasoning that was output."""
+        signed = {"signature": self._part_signature} if self._part_signature else {}
+        parts: list[Object] = []
+        if self._part_type == "thinking":
+            parts = [{"type": "thinking", "thinking": [{"type": "text", "text": text}], **signed}]
+        elif self._part_type:
+            summary = [{"type": "summary_text", "text": text, **signed}]
+            parts = [{"type": "reasoning", "summary": summary}]
+        return ReasoningState(
+            text={name: text for name in TEXT_FIELDS if name in self.fields},
+            details=self.details.joined(),
+            parts=parts,
+            opaque=dict(self.opaque),
+            calls={id: dict(signatures) for id, signatures in self.calls.items()},
+        )

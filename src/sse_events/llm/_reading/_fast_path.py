@@ -1,0 +1,90 @@
+"""The fast path: nearly every frame of an LLM stream repeats the last, but for a few scalars.
+
+A frame that was read in full becomes a *template*, and the compiled `FastPath` takes the frames
+that fit it without decoding them. A *shape* says which scalars may differ. Each field of a
+protocol's structs must repeat unless it is listed here, so a new field is safe by itself.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from msgspec import inspect
+
+from ..._backend import BACKEND
+from .._protocol._anthropic import AnthropicEvent
+from .._protocol._chat import Chunk, Delta
+from .._protocol._reasoning import DETAIL_TEXT, TEXT_FIELDS
+from .._protocol._responses import Event
+
+
+class _NoFastPath:
+    """Stands in for the compiled classes. They only save time, so it takes no frame."""
+
+    taken = 0
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def _decline(self, *arguments: object) -> bool:
+        return False
+
+    learn = forget = take = feed = _decline
+
+
+if TYPE_CHECKING or BACKEND == "native":
+    from ..._templates import FastPath as FastPath
+    from ..._templates import Shape as Shape
+else:
+    FastPath = Shape = _NoFastPath
+
+# Takes the text of one delta. The full reading and the fast path end in the same one.
+Sink = Callable[[str], None]
+# How to take the frames that repeat one just read: its shape, the sink, and the text that it had.
+# Frames that are only counted have no sink.
+Repeat = tuple[Shape, Sink | None, str]
+
+
+def _paths(info: inspect.Type, path: str, seen: tuple[type, ...] = ()) -> Iterator[str]:
+    """The dotted path of each value that a decoder of this type reads."""
+    match info:
+        case inspect.UnionType():
+            for each in info.types:
+                yield from _paths(each, path, seen)
+        case inspect.CollectionType():
+            yield from _paths(info.item_type, path, seen)
+        case inspect.StructType() if info.cls not in seen:
+            for field in info.fields:
+                yield from _paths(field.type, f"{path}.{field.encode_name}", (*seen, info.cls))
+        case inspect.NoneType():
+            pass
+        case _:
+            yield path.lstrip(".")
+
+
+def _fixed(struct: type, under: str = "") -> dict[str, Any]:
+    return dict.fromkeys(_paths(inspect.type_info(struct), under), "fixed")
+
+
+_DELTA_TEXTS = (
+    *TEXT_FIELDS,
+    *(f"reasoning_details.{key}" for key in DETAIL_TEXT.values()),
+    *("content", "content.text", "content.refusal", "refusal"),
+    *("content.thinking", "content.thinking.text", "content.summary.text"),
+    *("tool_calls.function.arguments", "tool_calls.custom.input", "function_call.arguments"),
+)
+_CHAT_ROLES: dict[str, Any] = {
+    **_fixed(Chunk),
+    **_fixed(Delta, "choices.delta"),
+    **{f"choices.delta.{path}": "text" for path in _DELTA_TEXTS},
+    "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
+    # Only the first id, model and time count.
+    "id": "filled",
+    "model": "filled",
+    "created": "free",
+}
+_EVENT_ROLES: dict[str, Any] = {**_fixed(Event), "delta": "text"}
+
+CHAT_SHAPE = Shape(_CHAT_ROLES)
+RESPONSES_SHAPE = Shape(_EVENT_ROLES)
+ANY_ITEM_SHAPE = Shape({**_EVENT_ROLES, "item_id": "free"})  # Some give each frame a new id.
+ANTHROPIC_SHAPE = Shape(_fixed(AnthropicEvent))
