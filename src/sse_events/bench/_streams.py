@@ -122,6 +122,12 @@ def _sdk_race(api: Api, workload: Workload) -> Race:
     return Race(workload.name, workload.chunks, len(workload.events), contenders, check, [api.sdk])
 
 
+def _responses_events(count: int) -> list[Event]:
+    """With every required field, since the plain SDK is much slower on a payload that lacks one."""
+    events = responses_events(count)
+    return [(name, json.dumps(json.loads(text) | {"logprobs": []})) for name, text in events]
+
+
 def _anthropic_events(count: int) -> list[Event]:
     name = "content_block_delta"
     deltas = ({"type": "text_delta", "text": token} for token in tokens(count))
@@ -132,7 +138,7 @@ def races() -> Iterator[Race]:
     yield from _httpx_races()
     for api, name, events in (
         (CHAT, "Chat", chat_events(SDK_EVENTS)),
-        (RESPONSES, "Responses", responses_events(SDK_EVENTS)),
+        (RESPONSES, "Responses", _responses_events(SDK_EVENTS)),
         (ANTHROPIC, "Messages", _anthropic_events(SDK_EVENTS)),
     ):
         title = f"{api.sdk} SDK, {name}, a frame a read"

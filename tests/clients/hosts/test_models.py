@@ -236,6 +236,16 @@ def test_a_timestamp_in_a_float_field_does_not_make_a_new_shape(built):
     assert repr(built[0].response.created_at) == "2.0"
 
 
+@pytest.mark.parametrize("items", [[1, 2, 3], [], [1, True], [1, 2.0], [1, "2"], [1, None]])
+def test_a_list_of_ints_may_have_any_length(items, plain, built):
+    def payload(items):
+        return chunk({}, logprobs={"content": [LOGPROB | {"bytes": items}]}, token_ids=items)
+
+    client, other = taught("chat", payload([97])), payload(items)
+    assert result(client, "chat", other) == result(plain["chat"], "chat", other)
+    assert len(built) == (items == [1, 2, 3])
+
+
 def test_a_payloads_text_is_never_code(plain, built):
     text = "'\"); raise SystemExit #\n{x}\\"
     payload = chunk({text: text, "role": text})
@@ -285,7 +295,16 @@ def test_shapes_that_never_repeat_are_seldom_studied(monkeypatch):
     client = accelerate(make_client("sync", "chat", b"\n"))
     for number in range(1000):
         process(client, "chat", chunk({f"key{number}": 1}))
-    assert 1 < len(lessons) <= 10
+    assert 1 < len(lessons) <= 20
+
+
+def test_where_shapes_never_repeat_few_builders_are_tried(monkeypatch):
+    tries = []
+    monkeypatch.setattr(_models, "learn", lambda *args: partial(tries.append))
+    client = accelerate(make_client("sync", "chat", b"\n"))
+    for _ in range(500):
+        process(client, "chat", chunk({}))
+    assert 500 < len(tries) < 1500
 
 
 def test_strict_validation_is_kept(built):

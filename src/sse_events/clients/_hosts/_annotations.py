@@ -4,6 +4,7 @@ A union is never narrowed: what is declared at a place is all that any variant d
 """
 
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -29,12 +30,14 @@ def is_free(value: str | int | float, declared: Declared) -> bool:
     return declared & _CHOOSY <= _TAKE_ALL[type(value)]
 
 
+@lru_cache(maxsize=256)
 def in_list(declared: Declared) -> Declared:
     """What is declared for a list's items. A list in a model's place becomes a list of models."""
     items = (declared_by(get_args(each)[0]) for each in declared if _is_a(list, each))
     return frozenset(filter(_is_model, declared)).union(*items)
 
 
+@lru_cache(maxsize=2048)
 def at_key(declared: Declared, key: str) -> Declared:
     """What is declared for one key of an object. Nothing is, for an extra."""
     found: set[Any] = set()
@@ -43,7 +46,7 @@ def at_key(declared: Declared, key: str) -> Declared:
             found |= declared_by(get_args(each)[1])
         elif _is_model(each):
             for name, field in _fields(each).items():
-                if key in (name, field.alias):
+                if key in (name, field.alias, field.validation_alias):
                     _require_markers(field.metadata)
                     found |= declared_by(field.annotation)
     return frozenset(found)
@@ -72,8 +75,9 @@ def _is_a(container: type, annotation: object) -> bool:
 
 
 def _is_model(annotation: Any) -> bool:
-    """Only an SDK's own models count: a user's could run any code."""
-    return isinstance(annotation, type) and annotation.__module__.startswith(_SDK_PACKAGES)
+    """Only an SDK's own pydantic 2 models count: a user's could run any code."""
+    is_model = isinstance(annotation, type) and hasattr(annotation, "__pydantic_decorators__")
+    return is_model and annotation.__module__.startswith(_SDK_PACKAGES)
 
 
 def _require_markers(metadata: Any) -> None:
@@ -82,10 +86,13 @@ def _require_markers(metadata: Any) -> None:
         raise Unlearnable(metadata)
 
 
+@cache
 def _fields(model: Any) -> dict[str, Any]:
-    """The fields of a model that runs no code of its own. Under pydantic 1 this raises."""
+    """The fields of a model that runs no code of its own."""
     decorators = model.__pydantic_decorators__
-    typed_extras = "__pydantic_extra__" in model.__annotations__
+    typed_extras = any(
+        "__pydantic_extra__" in base.__annotations__ for base in filter(_is_model, model.__mro__)
+    )
     if decorators.field_validators or decorators.model_validators or typed_extras:
         raise Unlearnable(model)
     fields: dict[str, Any] = model.model_fields

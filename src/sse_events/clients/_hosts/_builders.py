@@ -74,9 +74,14 @@ class _Source:
                 self._refuse_if(f"[*{name}] != {self._constant([*value])}")
             names = self._unpack(f"{name}.values()", len(value))
             return {
-                _short(key): self.take_apart(inner, item, at_key(declared, key))
+                key: self.take_apart(inner, item, at_key(declared, _short(key)))
                 for inner, (key, item) in zip(names, value.items(), strict=True)
             }
+        if kind is list and _is_free_list(value, in_list(declared)):
+            self._refuse_if(f"{{*map(type, {name})}} != {self._constant({int})}")
+            marker = next(self._markers)
+            self._free[list, marker] = f"{name}.copy()"
+            return [marker]
         if kind is list:
             self._refuse_if(f"len({name}) != {len(value)}")
             names = self._unpack(name, len(value))
@@ -103,6 +108,8 @@ class _Source:
         if kind in _SCALARS:
             return self._free.get((kind, value)) or self._constant(value)
         if kind is list:
+            if [*map(type, value)] == [int] and (list, value[0]) in self._free:
+                return self._free[list, value[0]]
             return f"[{', '.join(map(self.put_together, value))}]"
         if kind is set:
             return f"{self._constant(set(value))}.copy()"
@@ -145,6 +152,11 @@ class _Source:
         name = next(self._names).upper()
         self._constants[name] = value
         return name
+
+
+def _is_free_list(items: list[Any], declared: Declared) -> bool:
+    """Ints are free in number too, or each length of a token's bytes would be a shape."""
+    return {*map(type, items)} == {int} and is_free(0, declared) and float not in declared
 
 
 def _count(value: object) -> int:

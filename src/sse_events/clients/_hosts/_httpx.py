@@ -13,6 +13,9 @@ from .._responses import _is_plain, read_httpx
 from ._parser import Parser
 from ._patch import Patch, method_of, require_attributes
 
+# Events are filled in directly, since a host's constructor costs more than all the parsing.
+_new: Callable[[type], Any] = object.__new__
+
 
 class _Body:
     """The chunks of an `EventSource`. As in the hosts, its type is checked at the first read."""
@@ -55,16 +58,21 @@ class _HttpxSseParser(Parser):
         name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
         if id is not None:
             self._last_id = id
-        if data is not None or name or self._last_id or retry is not None:
-            return self._event_class(name, data, self._last_id, retry)
-        return None
+        if data is None and not name and not self._last_id and retry is None:
+            return None
+        event = _new(self._event_class)
+        event._event = name or "message"
+        event._data = data or ""
+        event._id = self._last_id
+        event._retry = retry
+        return event
 
 
 def httpx_sse_patches() -> list[Patch]:
     host = import_module("httpx_sse")
     source, event_class = host.EventSource, host.ServerSentEvent
     require_attributes(source(None), "_response")
-    method_of(event_class, "__init__", "event", "data", "id", "retry")
+    require_attributes(event_class(), "_event", "_data", "_id", "_retry")
     method_of(source, "_check_content_type")
     return [
         _patch(source, "iter_sse", lambda self: _HttpxSseParser(event_class).read(_Body(self))),
@@ -94,9 +102,8 @@ class _Httpx2Parser(Parser):
             self._last_id = id
         elif data is None and name is None and retry is None:
             return None
-        # The constructor of a frozen dataclass would cost more than all the parsing.
-        event = object.__new__(self._event_class)
-        fields = event.__dict__
+        event = _new(self._event_class)
+        fields = event.__dict__  # The class is frozen.
         fields["event"] = name or "message"
         fields["data"] = data or ""
         fields["id"] = self._last_id

@@ -14,12 +14,13 @@ from ._builders import Builder, learn
 
 MAX_FAMILIES = 128
 MAX_BUILDERS = 16  # For each family.
+FEW_BUILDERS = 2  # For a family that is out of credit, where trying more would be a loss.
 MAX_KEY_TEXT = 1024  # The most characters in the keys that name a family.
-# A lesson takes as long as the SDK does for some 50 payloads. It is paid for with credit, which
+# A lesson takes as long as the SDK does for some 100 payloads. It is paid for with credit, which
 # payloads earn, so that a stream whose shapes never repeat is not slowed by learning them.
-LESSON_PRICE = 512
-HIT_CREDIT, MISS_CREDIT = 16, 1
-MAX_CREDIT = 8 * LESSON_PRICE
+LESSON_PRICE = 1024
+HIT_CREDIT, MISS_CREDIT = 8, 1
+MAX_CREDIT = MAX_BUILDERS * LESSON_PRICE
 
 
 class _Family:
@@ -39,10 +40,12 @@ class _Family:
     def study(self, payload: dict[str, Any], model: object, construct: Callable[..., Any]) -> None:
         """Learn from a payload that no builder fitted, if there is credit for it."""
         self.credit = min(self.credit + MISS_CREDIT, MAX_CREDIT)
-        if self.credit >= LESSON_PRICE:
-            self.credit -= LESSON_PRICE
-            with suppress(Exception):
-                self.promote(learn(payload, self.declared, model, construct))
+        if self.credit < LESSON_PRICE:
+            self.builders = self.builders[:FEW_BUILDERS]
+            return
+        self.credit -= LESSON_PRICE
+        with suppress(Exception):
+            self.promote(learn(payload, self.declared, model, construct))
 
 
 def with_builders(own: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,4 +80,5 @@ def with_builders(own: Callable[..., Any]) -> Callable[..., Any]:
 
 def _is_stream(response: Any) -> bool:
     """The hook gets whole JSON bodies too, which are left to the SDK."""
-    return "json" not in response.headers.get("content-type", "").lower()
+    headers = getattr(response, "headers", {})  # A test may pass a stand-in.
+    return "json" not in str(headers.get("content-type")).lower()
