@@ -29,8 +29,6 @@ from scalars cimport (
     string_value,
 )
 
-from types import MemberDescriptorType
-
 cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
     MAX_DEPTH = 16
@@ -272,8 +270,8 @@ cdef inline bint stands_alone(bytes raw) noexcept:
 cdef slot_of(owner, str name):
     """The descriptor of a slot. Looking each up for every frame would cost more than the match."""
     slot = getattr(type(owner), name, None)
-    if not isinstance(slot, MemberDescriptorType):
-        raise TypeError(f"{type(owner).__name__}.{name} must be a slot")
+    if Py_TYPE(slot).tp_descr_get == NULL or Py_TYPE(slot).tp_descr_set == NULL:
+        raise TypeError(f"{type(owner).__name__}.{name} must be a slot or a property")
     return slot
 
 
@@ -295,8 +293,8 @@ cdef class FastPath:
 
     cdef object _stats
     cdef object _bytes, _frames, _events, _json_events, _event_types, _longest_gap  # Its slots.
-    cdef object _progress
-    cdef object _assembler
+    cdef object _progress, _elapsed
+    cdef object _assembler, _buffered_bytes
     cdef object _clock
     cdef double _started
     cdef Py_ssize_t _max_chunk
@@ -313,7 +311,9 @@ cdef class FastPath:
         self._event_types = slot_of(stats, "event_types")
         self._longest_gap = slot_of(stats, "longest_gap")
         self._progress = progress
+        self._elapsed = slot_of(progress, "elapsed")
         self._assembler = assembler
+        self._buffered_bytes = slot_of(assembler, "buffered_bytes")
         self._clock = clock
         self._started = started
         self._max_chunk = min(max_bytes, <Py_ssize_t>MAX_FRAME)
@@ -374,14 +374,14 @@ cdef class FastPath:
             or not PyBytes_CheckExact(chunk)
             or len(<bytes>chunk) > self._max_chunk
             or not template.fits_frame(<bytes>chunk, &text)
-            or self._assembler.buffered_bytes
+            or read(self._assembler, self._buffered_bytes)
         ):
             return False
         cdef double now = <double>self._clock() - self._started
-        cdef double gap = now - <double>self._progress.elapsed
+        cdef double gap = now - <double>read(self._progress, self._elapsed)
         if gap > <double>read(self._stats, self._longest_gap):
             write(self._stats, self._longest_gap, gap)
-        self._progress.elapsed = now
+        write(self._progress, self._elapsed, now)
         add(self._stats, self._bytes, len(<bytes>chunk))
         self._deliver(template, text)
         return True
