@@ -1,0 +1,199 @@
+"""The openai SDK, through the gateway, to a real llama-server.
+
+The client speaks the protocol that the upstream is not asked in, so every request is converted.
+"""
+
+import json
+from dataclasses import dataclass
+
+import openai
+import pytest
+
+from tests.gateway.process import Gateway
+from tests.real.llama import CONTEXT, MODEL, PATIENCE
+
+pytestmark = pytest.mark.real
+
+CITY = {
+    "type": "object",
+    "properties": {"city": {"type": "string", "enum": ["Paris"]}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+WEATHER = {"name": "get_weather", "description": "Tells the weather.", "parameters": CITY}
+PLACE = {"name": "place", "schema": CITY, "strict": True}
+PROSE = "The capital of France is Paris"
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text):
+    return {"role": "assistant", "content": text}
+
+
+@dataclass
+class Reply:
+    text: str
+    calls: list  # Of (id, name, arguments).
+    cut_short: bool
+    output_tokens: int
+    history: list
+
+
+class ResponsesClient:
+    def __init__(self, sdk, streams):
+        self.api, self.streams = sdk.responses, streams
+
+    def ask(self, history, tool=None, schema=None, limit=openai.omit):
+        request = {"model": MODEL, "input": history, "max_output_tokens": limit}
+        if tool:
+            request["tools"] = [{"type": "function", **tool}]
+        if schema:
+            request["text"] = {"format": {"type": "json_schema", **schema}}
+        if self.streams:
+            *events, last = self.api.create(**request, stream=True)
+            response = last.response
+            deltas = [e.delta for e in events if e.type == "response.output_text.delta"]
+            assert "".join(deltas) == response.output_text
+        else:
+            response = self.api.create(**request)
+        assert response.status in ("completed", "incomplete")
+        calls = [item for item in response.output if item.type == "function_call"]
+        return Reply(
+            response.output_text,
+            [(call.call_id, call.name, call.arguments) for call in calls],
+            response.status == "incomplete",
+            response.usage.output_tokens,
+            history + response.output,
+        )
+
+    def reasoned(self, thought, text):
+        summary = [{"type": "summary_text", "text": thought}]
+        return [{"type": "reasoning", "id": "rs_1", "summary": summary}, assistant(text)]
+
+    def result(self, id, text):
+        return {"type": "function_call_output", "call_id": id, "output": text}
+
+
+class ChatClient:
+    def __init__(self, sdk, streams):
+        self.api, self.streams = sdk.chat.completions, streams
+
+    def ask(self, history, tool=None, schema=None, limit=openai.omit):
+        request = {"model": MODEL, "messages": history, "max_completion_tokens": limit}
+        if tool:
+            request["tools"] = [{"type": "function", "function": tool}]
+        if schema:
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if self.streams:
+            with self.api.stream(**request, stream_options={"include_usage": True}) as stream:
+                completion = stream.until_done().current_completion_snapshot
+        else:
+            completion = self.api.create(**request)
+        [choice] = completion.choices
+        calls = choice.message.tool_calls or []
+        return Reply(
+            choice.message.content or "",
+            [(c.id, c.function.name, c.function.arguments) for c in calls],
+            choice.finish_reason == "length",
+            completion.usage.completion_tokens,
+            [*history, choice.message],
+        )
+
+    def reasoned(self, thought, text):
+        return [assistant(text) | {"reasoning_content": thought}]
+
+    def result(self, id, text):
+        return {"role": "tool", "tool_call_id": id, "content": text}
+
+
+@pytest.fixture(scope="module", params=["chat", "responses"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def sdk(llama_url, protocol):
+    with (
+        Gateway(llama_url, protocol=protocol) as gateway,
+        connect(gateway.url) as sdk,
+    ):
+        yield sdk
+
+
+def connect(url):
+    return openai.OpenAI(base_url=url, api_key="none", max_retries=0, timeout=PATIENCE)
+
+
+@pytest.fixture(params=["stream", "body"])
+def client(request, sdk, protocol):
+    kind = ResponsesClient if protocol == "chat" else ChatClient
+    return kind(sdk, streams=request.param == "stream")
+
+
+def test_text_arrives_whole_after_a_turn_with_reasoning(client):
+    earlier = client.reasoned("Be polite.", "Hello.")
+    reply = client.ask([user("Say hello."), *earlier, user("Say hello.")])
+    assert (reply.text, reply.calls, reply.cut_short) == ("Hello.", [], False)
+
+
+def test_a_call_is_made_and_its_result_is_read(client):
+    first = client.ask([user("What is the weather in Paris?")], tool=WEATHER)
+    [(id, name, arguments)] = first.calls
+    assert (name, json.loads(arguments)) == ("get_weather", {"city": "Paris"})
+    assert not first.cut_short
+    second = client.ask([*first.history, client.result(id, "Sunny and warm.")], tool=WEATHER)
+    assert (second.text, second.calls) == ("Sunny and warm.", [])
+
+
+def test_a_json_schema_shapes_the_answer_where_the_server_honours_it(client, protocol):
+    reply = client.ask([user("What is the capital of France?")], schema=PLACE, limit=24)
+    if protocol == "chat":
+        assert json.loads(reply.text) == {"city": "Paris"}
+    else:
+        assert reply.text.startswith(PROSE)
+
+
+def test_a_token_limit_is_reported_where_the_server_reports_it(client, protocol):
+    reply = client.ask([user("Tell me a long story.")], limit=16)
+    assert reply.text
+    assert (reply.output_tokens, reply.cut_short) == (16, protocol == "chat")
+
+
+def test_the_servers_own_responses_endpoint_ignores_a_schema_and_hides_a_cut(llama_url):
+    """Why the two tests above differ by protocol, and docs/codex.md says `--protocol chat`."""
+    with connect(llama_url) as sdk:
+        direct = ResponsesClient(sdk, streams=False)
+        prose = direct.ask([user("What is the capital of France?")], schema=PLACE, limit=24)
+        story = direct.ask([user("Tell me a long story.")], limit=16)
+    assert prose.text.startswith(PROSE)
+    assert (story.output_tokens, story.cut_short) == (16, False)
+
+
+def test_a_limit_inside_a_calls_arguments_is_reported_with_either_protocol(client):
+    reply = client.ask([user("What is the weather in Paris?")], tool=WEATHER, limit=18)
+    assert reply.cut_short
+
+
+def test_a_context_overflow_has_the_code_that_clients_know(client):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        client.ask([user("word " * 2 * CONTEXT)])
+    assert refusal.value.code == "context_length_exceeded"
+
+
+OPENING = [
+    {"role": "system", "content": "Be brief."},
+    user("We are in France."),
+    user("Say hello."),
+]
+
+
+def test_the_template_refuses_two_user_messages_in_a_row(llama_url):
+    with connect(llama_url) as sdk, pytest.raises(openai.APIStatusError, match="must alternate"):
+        sdk.chat.completions.create(model=MODEL, messages=OPENING)
+
+
+def test_two_user_messages_in_a_row_reach_the_template_as_one(client):
+    assert client.ask(OPENING, limit=16).text
