@@ -36,7 +36,7 @@ jobs:
           name: dist-${{ matrix.os }}
           path: dist/*.whl
 
-  sdist:
+  source:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
@@ -45,20 +45,28 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: pip install build && python -m build --sdist
+      - run: pip install build twine
+      - name: Build the sdist, and from it the pure wheel
+        run: python -m build && twine check --strict dist/*
+        env:
+          SSE_EVENTS_PURE_WHEEL: "1"
+      - name: The pure wheel runs
+        run: pip install dist/*-py3-none-any.whl && sse-events inspect examples/chat.sse
       - name: The sdist compiles
-        run: pip install dist/*.tar.gz && SSE_EVENTS_BACKEND=native sse-events --version
+        run: |
+          pip install --force-reinstall dist/*.tar.gz
+          SSE_EVENTS_BACKEND=native sse-events --version
       - name: The tag is the version
         if: github.event_name == 'push'
         run: test -f "dist/sse_events-${GITHUB_REF_NAME#v}.tar.gz"
       - uses: actions/upload-artifact@v4
         with:
-          name: dist-sdist
-          path: dist/*.tar.gz
+          name: dist-source
+          path: dist/*
 
   publish:
     if: github.event_name == 'push'
-    needs: [test, wheels, sdist]
+    needs: [test, wheels, source]
     runs-on: ubuntu-24.04
     environment: release
     permissions:

@@ -9,42 +9,17 @@ on:
 permissions:
   contents: read
 
+env:
+  ALLOW_SKIPS: "1" # The recordings in ../shared are not here: see docs/contributing.md.
+
 jobs:
-  test:
+  step:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.12", "3.13", "3.14", "3.14t"]
-        backend: [native]
-        include:
-          - { python: "3.11", backend: pure }
+        step: [sanitize, readme, floors, real, pure, fuzz, benchmarks, lint]
     runs-on: ubuntu-24.04
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: ${{ matrix.python }}
-      - run: pip install -e ".[test]"
-      - run: pytest -q
-        env:
-          SSE_EVENTS_BACKEND: ${{ matrix.backend }}
-
-  sanitize:
-    runs-on: ubuntu-24.04
-    steps:
-      - uses: actions/checkout@v5
-        with:
-          persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.13"
-      - run: pip install -e ".[test]"
-      - run: .ci/sanitize
-
-  lint:
-    runs-on: ubuntu-24.04
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
         with:
@@ -52,5 +27,46 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: pip install -e ".[test,lint]"
-      - run: .ci/lint
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.step == 'real' || matrix.step == 'lint'
+        with:
+          init-shell: none
+      - name: Let Codex have a network namespace
+        if: matrix.step == 'real'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run ${{ matrix.step }}
+
+  version:
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.12", "3.13", "3.14", "3.14t"]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: .ci/run python3
+
+  gateway:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-2025, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install ".[test]"
+      - run: pytest -q tests/gateway
+        env:
+          SSE_EVENTS_BACKEND: native
