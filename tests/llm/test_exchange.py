@@ -74,7 +74,7 @@ STORED_FOR_RESPONSES = "sse-events.v1.eyJpdGVtIjp7ImVuY3J5cHRlZF9jb250ZW50IjoiZS
 
 def test_version_1_values_open():
     item = {"type": "reasoning", "summary": [], "encrypted_content": STORED_FOR_CHAT}
-    [assistant] = to_chat(item, function_call("a")).body["messages"]
+    assistant, _ = to_chat(item, function_call("a")).body["messages"]
     assert assistant["tool_calls"][0]["extra_content"] == "call"
     assert (assistant["reasoning"], assistant["reasoning_opaque"]) == ("hm", "message")
     assert (assistant["reasoning_details"], assistant["content"]) == ([{"data": "d"}], [{"p": 1}])
@@ -148,31 +148,54 @@ def test_what_cannot_be_honoured_names_its_field(translate, fields, param):
     }
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b'{"a":"\xff"}', b"[" * 1_000_000], ids=len)
-def test_a_body_that_is_not_a_json_object_is_refused(body):
-    with pytest.raises(RequestError, match="JSON"):
-        translate_request(body, to="chat")
-
-
-def test_a_request_too_deep_to_be_written_again_is_refused():
-    def nested(depth):
-        return {"a": json.loads("[" * (depth - 2) + "]" * (depth - 2))}
-
-    relay = to_chat(metadata=nested(200)).relay()
-    assert payloads(run(relay, *STOP))[-1]["response"]["metadata"] == nested(200)
-    with pytest.raises(RequestError, match="200 levels"):
-        to_chat(metadata=nested(201))
-
-
-def test_a_bom_and_half_a_surrogate_pair_are_accepted():
-    exchange = translate_request(b'\xef\xbb\xbf{"input": "\\ud83d"}', to="chat")
-    assert exchange.body["messages"][0]["content"] == "\ud83d"
-
-
 def test_the_encoded_request_is_the_body_as_it_is_now():
     exchange = to_chat({"role": "user", "content": "é \ud83d"})
     exchange.body["model"] = "other"
     assert json.loads(exchange.encode().decode()) == exchange.body
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sent"),
+    [
+        (r'{ "a": "\ud83d" }', r'{ "a": "\ud83d" }'),
+        (" ", "{}"),
+        ("null", "{}"),
+        ('{"a": "b', r'{"invalid_arguments":"{\"a\": \"b"}'),
+        ("[1]", '{"invalid_arguments":"[1]"}'),
+        ("{}{}", '{"invalid_arguments":"{}{}"}'),
+    ],
+)
+def test_a_past_calls_arguments_are_a_json_object(arguments, sent):
+    assistant, _ = to_chat(function_call("a", "f", arguments)).body["messages"]
+    [made] = assistant["tool_calls"]
+    assert made["function"]["arguments"] == sent
+    made["function"]["arguments"] = arguments
+    assert to_responses(assistant).body["input"][0]["arguments"] == sent
+
+
+def test_a_kept_field_goes_up_as_it_came_and_replaces_nothing():
+    body = b'{"input": "hi", "top_k": [5], "reasoning": {"summary": "auto"}, "messages": 1, "x": 1}'
+    exchange = translate_request(body, to="chat", keep=("top_k", "reasoning", "messages", "absent"))
+    kept = {"top_k": [5], "reasoning": {"summary": "auto"}, "messages": [HI]}
+    assert exchange.body == to_chat(model=None).body | kept
+    assert exchange.dropped == ("messages", "x")
+
+
+def test_keeping_a_field_does_not_lift_its_refusal():
+    with pytest.raises(RequestError, match="stop"):
+        translate_request({"messages": [HI], "stop": "x"}, to="responses", keep=["stop"])
+
+
+def test_overrides_set_and_remove_fields_last():
+    overrides = {"model": "other", "top_k": 1, "stream_options": None, "absent": None}
+    request = {"input": "hi", "top_k": 5}
+    exchange = translate_request(request, to="chat", keep=["top_k"], overrides=overrides)
+    assert exchange.body == {"model": "other", "top_k": 1, "messages": [HI], "stream": True}
+
+
+def test_echo_bytes_count_what_a_response_repeats_and_not_the_history():
+    exchange = to_chat({"role": "user", "content": "x" * 9000}, instructions="y" * 1000)
+    assert 1000 < exchange.echo_bytes < 1100
 
 
 def test_dropped_names_are_bounded():

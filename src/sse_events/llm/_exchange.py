@@ -2,21 +2,22 @@
 
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._chat_upstream._converter import ChatToResponses
-from ._chat_upstream._request import to_chat
+from ._chat_upstream._request import RESPONSES_FIELDS, to_chat
 from ._converting._converter import Converter
 from ._converting._options import ReplyOptions
 from ._converting._output import DEFAULT_MAX_OUTPUT_BYTES
-from ._converting._request import DroppedNames, RequestError, check_depth
-from ._protocol._json import ANY, BOM, dumps, loads
+from ._converting._request import DroppedNames, pick
+from ._converting._request_json import decode_request
+from ._protocol._json import dumps
 from ._relay import Relay
 from ._responses_upstream._converter import ResponsesToChat
-from ._responses_upstream._request import to_responses
+from ._responses_upstream._request import CHAT_FIELDS, to_responses
 
 
 class Exchange:
@@ -38,6 +39,11 @@ class Exchange:
         self.stream = options.stream
         self._options = options
         self._converter = converter
+
+    @property
+    def echo_bytes(self) -> int:
+        """The size, as JSON, of the fields that a relay holds on to so as to repeat them."""
+        return len(dumps(self._options.echo))
 
     def encode(self) -> bytes:
         """`body` as JSON. Unlike most encoders, this keeps half a surrogate pair as its escape."""
@@ -68,25 +74,38 @@ class Exchange:
 
 
 def translate_request(
-    body: bytes | str | Mapping[str, Any], *, to: Literal["chat", "responses"]
+    body: bytes | str | Mapping[str, Any],
+    *,
+    to: Literal["chat", "responses"],
+    keep: Collection[str] = (),
+    overrides: Mapping[str, Any] | None = None,
 ) -> Exchange:
     """Translate a client's request, as JSON or decoded, for an upstream that speaks `to`.
+
+    `keep` names top-level fields to send as they came, where the translation writes none of that
+    name. `overrides` then sets fields of the upstream's request, and a None in it removes one.
 
     Raises `RequestError` for a request that is not valid, or that cannot be honoured.
     """
     if to not in ("chat", "responses"):
         raise ValueError("to must be 'chat' or 'responses'")
-    fields: object = body
-    if isinstance(body, bytes | bytearray | str):
-        try:
-            data = body.encode() if isinstance(body, str) else body
-            fields = loads(data.removeprefix(BOM), ANY)
-        except ValueError:
-            raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
-    if not isinstance(fields, Mapping):
-        raise RequestError(None, "The request body must be a JSON object.")
-    request, dropped = dict(fields), DroppedNames()
-    check_depth(request)
-    translated, options = (to_chat if to == "chat" else to_responses)(request, dropped)
-    converter = ChatToResponses if to == "chat" else ResponsesToChat
-    return Exchange(translated, tuple(dropped), options, converter)
+    if isinstance(keep, str):
+        raise TypeError("keep must be a collection of names, not one string")
+    converter: type[Converter[Any]]
+    if to == "chat":
+        fields_read, translate, converter = RESPONSES_FIELDS, to_chat, ChatToResponses
+    else:
+        fields_read, translate, converter = CHAT_FIELDS, to_responses, ResponsesToChat
+    request, dropped = decode_request(body, {*fields_read, *keep}), DroppedNames()
+    translated, options = translate(request, dropped)
+
+    kept = {name: value for name, value in pick(request, *keep).items() if name not in translated}
+    translated |= kept
+    for name, value in (overrides or {}).items():
+        if value is None:
+            translated.pop(name, None)
+        else:
+            translated[name] = value
+    left_out = tuple(name for name in dropped if name.partition(".")[0] not in kept)
+    options = replace(options, one_choice=translated.get("n") in (None, 1))
+    return Exchange(translated, left_out, options, converter)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from openai.types.responses import response_create_params
+from openai.types.responses import ResponseReasoningItem, response_create_params
 
 from sse_events.llm import translate_request
 from tests.llm.sdk import final_completion
@@ -43,7 +43,7 @@ def test_settings_take_responses_names_or_are_named_as_dropped():
     chosen = {"type": "function", "function": {"name": "f"}}
     exchange = to_responses(
         temperature=0,
-        max_completion_tokens=9,
+        max_completion_tokens=99,
         reasoning_effort="low",
         verbosity="low",
         logprobs=True,
@@ -59,7 +59,7 @@ def test_settings_take_responses_names_or_are_named_as_dropped():
         "model": "m",
         "input": [{"type": "message", **HI}],
         "temperature": 0,
-        "max_output_tokens": 9,
+        "max_output_tokens": 99,
         "reasoning": {"effort": "low"},
         "text": {"format": {"type": "json_object"}, "verbosity": "low"},
         "tools": [function("f") | {"strict": False}],
@@ -103,6 +103,85 @@ def test_a_responses_upstreams_reasoning_goes_back_through_a_chat_client():
 
 
 @pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "reasoning_text"])
-def test_a_chat_clients_plain_reasoning_goes_back_as_a_summary(field):
-    [item] = to_responses({"role": "assistant", field: "hm"}).body["input"]
-    assert item == {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]}
+def test_plain_reasoning_goes_back_with_an_id_and_its_text_as_content(field):
+    turn = {"role": "assistant", field: "hm", "content": "x"}
+    items = to_responses(turn, HI, turn).body["input"]
+    assert ResponseReasoningItem.model_validate(items[0]).content[0].text == "hm"
+    assert items[0]["id"] != items[3]["id"]
+    assert to_responses(turn).body["input"] == items[:2]
+
+
+def test_a_turn_of_only_reasoning_is_left_out():
+    items = to_responses(HI, {"role": "assistant", "reasoning": "hm"}, HI).body["input"]
+    assert items == [{"type": "message", "role": "user", "content": "hi\n\nhi"}]
+
+
+def test_user_messages_in_a_row_are_one():
+    image = {"role": "user", "content": [{"type": "image_url", "image_url": "data:,x"}]}
+    [item] = to_responses(HI, image).body["input"]
+    assert [part["type"] for part in item["content"]] == ["input_text", "input_image"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "asked"),
+    [
+        ({}, False),
+        ({"reasoning_effort": "none"}, False),
+        ({"reasoning_effort": "low"}, True),
+        ({"reasoning": {"summary": "auto"}}, True),
+        ({"messages": [{"role": "assistant", "reasoning_content": "hm", "content": "x"}]}, True),
+    ],
+)
+def test_encrypted_reasoning_is_asked_for_only_where_the_request_shows_reasoning(fields, asked):
+    include = to_responses(**fields).body.get("include")
+    assert include == (["reasoning.encrypted_content"] if asked else None)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
+@pytest.mark.parametrize(("limit", "sent"), [(1, 16), (17, 17), (-1, None)])
+def test_a_token_limit_is_one_that_openai_accepts(name, limit, sent):
+    assert to_responses(**{name: limit}).body.get("max_output_tokens") == sent
+
+
+def calls(*ids):
+    made = [{"id": id, "function": {"name": "f", "arguments": "{}"}} for id in ids]
+    return {"role": "assistant", "tool_calls": made}
+
+
+def tool(id, content="ok"):
+    return {"role": "tool", "tool_call_id": id, "content": content}
+
+
+def test_a_long_call_id_is_shortened_alike_in_the_call_and_its_result():
+    ids = "c" * 82 + "1", "c" * 82 + "2", "c" * 64
+    sent = [item["call_id"] for item in to_responses(calls(*ids), *map(tool, ids)).body["input"]]
+    assert sent[:3] == sent[3:]
+    assert (len(set(sent)), max(map(len, sent)), sent[2]) == (3, 64, ids[2])
+
+
+def test_every_call_has_one_result_and_every_result_a_call():
+    history = calls("a", "b"), tool("b"), tool("b", "again"), tool("c", "unasked")
+    _, _, missing, given, rest = to_responses(*history).body["input"]
+    assert (missing["call_id"], missing["type"]) == ("a", "function_call_output")
+    assert (given["call_id"], given["output"]) == ("b", "ok")
+    assert (rest["role"], rest["content"]) == ("user", "again\n\nunasked")
+
+
+MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+
+
+@pytest.mark.parametrize(
+    "part", [{"type": "text", "text": "x"}, {"type": "image_url", "image_url": "data:,x"}]
+)
+def test_a_cache_breakpoint_stays_on_its_part(part):
+    history = {"role": "user", "content": [part | MARK]}, calls("a"), tool("a", [part | MARK])
+    exchange = to_responses(*history)
+    said, _, output = exchange.body["input"]
+    assert said["content"] == output["output"] == [said["content"][0] | MARK]
+    assert exchange.dropped == ()
+
+
+@pytest.mark.parametrize(("role", "extra"), [("user", {"cache_control": {}}), ("assistant", MARK)])
+def test_a_field_of_a_part_that_has_no_place_is_named(role, extra):
+    exchange = to_responses({"role": role, "content": [{"type": "text", "text": "x"} | extra]})
+    assert exchange.dropped == tuple(f"messages.content.{name}" for name in extra)

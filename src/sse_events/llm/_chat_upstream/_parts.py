@@ -8,8 +8,14 @@ from .._converting._request import RequestError
 from .._protocol._common import Object
 from .._protocol._json import present
 
-_AUDIO_URL = re.compile(r"data:audio/(?:x-)?([\w.]+)[^,]*;base64,")
+_TEXT_TYPES = ("input_text", "output_text", "text", "refusal", "summary_text", "reasoning_text")
+_AUDIO_URL = re.compile(r"data:audio/(?:x-)?([\w.]++)[^,]*;base64,")
 _AUDIO_FORMATS = {"mpeg": "mp3", "wave": "wav", "vnd.wave": "wav"}  # The rest are their subtype.
+_CIPHERTEXT_PREFIX = "gAAAAA"  # How every value that OpenAI encrypted begins.
+
+UNREADABLE = (
+    "Another provider encrypted this, and a Chat upstream cannot read it. Start a new conversation."
+)
 
 
 class Part(Struct):
@@ -23,14 +29,21 @@ class Part(Struct):
     filename: str | None = None
     audio_url: str | None = None
     input_audio: Object | None = None
+    encrypted_content: str | None = None
+    prompt_cache_breakpoint: Object | None = None
 
     def any_text(self) -> str:
         return self.refusal or self.text or ""
 
 
 def _chat_part(part: Part, where: str) -> Object:
-    if part.type in ("input_text", "output_text", "text", "refusal"):
+    if part.type in _TEXT_TYPES:
         return {"type": "text", "text": part.any_text()}
+    if part.type == "encrypted_content" and (text := part.encrypted_content) is not None:
+        # Codex files a message between agents here, and only OpenAI's servers encrypt it.
+        if text.startswith(_CIPHERTEXT_PREFIX):
+            raise RequestError(where, UNREADABLE)
+        return {"type": "text", "text": text}
     if part.type == "input_image" and part.image_url:
         detail = "high" if part.detail == "original" else part.detail
         return {"type": "image_url", "image_url": present(url=part.image_url, detail=detail)}
@@ -52,4 +65,9 @@ def _chat_part(part: Part, where: str) -> Object:
 def chat_parts(content: str | list[Part], where: str) -> list[Object]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return [_chat_part(part, f"{where}[{index}]") for index, part in enumerate(content)]
+    parts = []
+    for index, part in enumerate(content):
+        parts.append(_chat_part(part, f"{where}[{index}]"))
+        if part.prompt_cache_breakpoint:
+            parts[-1]["prompt_cache_breakpoint"] = part.prompt_cache_breakpoint
+    return parts

@@ -4,12 +4,18 @@ from msgspec import Struct
 
 from .._converting._options import ReplyOptions
 from .._converting._request import DroppedNames, RequestError, pick, read, refuse
+from .._converting._request_json import peek
 from .._protocol._common import Object
 from .._protocol._json import present
+from ._echo import echo
 from ._history import History
 from ._tools import ToolSet
 
-_COPIED = ("model", "temperature", "top_p", "top_logprobs", "user", "service_tier")
+_COPIED = (
+    *("model", "temperature", "top_p", "top_logprobs", "user", "service_tier"),
+    # Responses lacks these, and clients add them for the servers that have them.
+    *("seed", "stop", "presence_penalty", "frequency_penalty", "logit_bias"),
+)
 _REFUSED = {
     "previous_response_id": "Nothing is stored here: send the whole conversation as input.",
     "conversation": "Nothing is stored here: send the whole conversation as input.",
@@ -42,40 +48,50 @@ class _ToolItem(Struct):
     tools: list[Object] = []
 
 
+class _Update(Struct):
+    reasoning: Object | None = None
+    text: Object | None = None
+    tools: Object | None = None
+
+
 class _Format(Struct):
     type: str
+
+
+RESPONSES_FIELDS = (*_COPIED, *_REFUSED, *_Request.__struct_fields__)  # Those that are read.
 
 
 def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions]:
     refuse(fields, _REFUSED)
     request = read(fields, _Request)
-    dropped.add_others(fields, *_COPIED, *_REFUSED, *_Request.__struct_fields__)
-
-    items = request.input
-    if isinstance(items, str):
-        items = [{"role": "user", "content": items}]
-    types = [_item_type(item, f"input[{index}]") for index, item in enumerate(items)]
+    dropped.add_others(fields, *RESPONSES_FIELDS)
+    items = _items(request.input)
 
     tools = ToolSet(dropped)
     tools.add(request.tools or [], "tools")
-    for index, type in enumerate(types):
+    reasoning, text = dict(request.reasoning or {}), dict(request.text or {})
+    for type, item, where in items:
         if type in ("additional_tools", "tool_search_output"):
-            where = f"input[{index}]"
-            tools.add(read(items[index], _ToolItem, where).tools, f"{where}.tools")
+            tools.add(read(item, _ToolItem, where).tools, f"{where}.tools")
+        elif type == "configuration_update":
+            update = read(item, _Update, where)
+            if update.tools:
+                raise RequestError(f"{where}.tools", "Change the request's own tools instead.")
+            reasoning.update(update.reasoning or {})
+            text.update(update.text or {})
     tools.assign_names()
 
     history = History(dropped, tools, request.instructions)
-    for index, type in enumerate(types):
-        history.add(type, items[index], f"input[{index}]")
-    messages = history.messages()
+    for type, item, where in items:
+        history.add(type, item, where)
+    messages = history.messages.build()
     if not messages:
         raise RequestError("input", "There is nothing to send to the model.")
 
-    reasoning, text = request.reasoning or {}, request.text or {}
     dropped.add_others(reasoning, "effort", under="reasoning.")
     dropped.add_others(text, "format", under="text.")
     tool_fields = tools.request_fields(request.tool_choice)
-    include = fields.get("include")
+    include = peek(fields.get("include"))
     logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
     body = pick(fields, *_COPIED) | present(
         messages=messages,
@@ -94,14 +110,23 @@ def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions
     return body, ReplyOptions(
         stream=bool(request.stream),
         model=request.model or "",
-        tools=tools.names.tools,
-        echo=pick(fields, "tools", "tool_choice", "parallel_tool_calls", "metadata"),
+        json_output="response_format" in body,
+        tools=tools.names,
+        echo=echo(fields | {"reasoning": reasoning, "text": text}),
     )
 
 
-def _item_type(item: Object, where: str) -> str:
-    head = read(item, _Item, where)
-    return head.type or ("item_reference" if head.id and not head.role else "message")
+def _items(input: str | list[Object]) -> list[tuple[str, Object, str]]:
+    """Each input item, between its type and its path in the request."""
+    if isinstance(input, str):
+        input = [{"role": "user", "content": input}]
+    items = []
+    for index, item in enumerate(input):
+        where = f"input[{index}]"
+        head = read(item, _Item, where)
+        type = head.type or ("item_reference" if head.id and not head.role else "message")
+        items.append((type, item, where))
+    return items
 
 
 def _response_format(format: Object | None) -> Object | None:

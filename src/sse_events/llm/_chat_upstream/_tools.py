@@ -1,7 +1,11 @@
 """A Responses request's tools, as the flat list of functions that Chat has."""
 
-from msgspec import Struct
+from collections.abc import Iterator
+from typing import Annotated
 
+from msgspec import Meta, Struct
+
+from .._converting._repairs import object_schema
 from .._converting._request import DroppedNames, RequestError, read
 from .._protocol._calls import CALL_KINDS, CallKind, Tool
 from .._protocol._common import Object
@@ -9,7 +13,9 @@ from .._protocol._json import present
 from ._tool_names import ToolNames
 
 _KINDS = {kind.tool: kind for kind in CALL_KINDS.values()}  # By the tool's type.
-_NO_PARAMETERS = {"type": "object", "properties": {}}
+# A namespace's name and description are repeated for each of its tools, so both are bounded.
+_MAX_NAMESPACE_NAME = 256
+_MAX_REPEATED_DESCRIPTIONS = 256 * 1024  # Characters, over all namespaces.
 _ONE_STRING = {
     "type": "object",
     "properties": {"input": {"type": "string", "description": "The tool's whole input, as text."}},
@@ -36,7 +42,7 @@ class _Definition(Struct):
 
 
 class _Namespace(Struct):
-    name: str
+    name: Annotated[str, Meta(max_length=_MAX_NAMESPACE_NAME)]
     description: str | None = None
     tools: list[Object] = []
 
@@ -59,16 +65,15 @@ def _paragraphs(*texts: str | None) -> str | None:
     return "\n\n".join(filter(None, texts)) or None
 
 
-def _function(kind: CallKind, tool: _Definition, namespace: _Namespace | None) -> Object:
+def _function(kind: CallKind, tool: _Definition) -> Object:
     """A tool as a Chat function, but for its name."""
-    parameters, grammar = tool.parameters or _NO_PARAMETERS, None
+    parameters, grammar = object_schema(tool.parameters), None
     if kind.form == "text":
         parameters = _ONE_STRING
         if tool.format and tool.format.definition:
             syntax, definition = tool.format.syntax, tool.format.definition
             grammar = f"The input must match this {syntax} grammar:\n{definition}"
-    shared = namespace.description if namespace else None
-    description = _paragraphs(shared, tool.description, grammar)
+    description = _paragraphs(tool.description, grammar)
     return present(description=description, parameters=parameters, strict=tool.strict)
 
 
@@ -79,6 +84,7 @@ class ToolSet:
         self.names = ToolNames()
         self._dropped = dropped
         self._functions: dict[Tool, Object] = {}
+        self._namespace_descriptions: dict[Tool, str] = {}
 
     def add(
         self, tools: list[Object], where: str, namespace: _Namespace | None = None
@@ -93,7 +99,9 @@ class ToolSet:
                 named = fields if kind.named else fields | {"name": type}
                 definition = read(named, _Definition, at)
                 tool = Tool(kind.item, definition.name, namespace.name if namespace else None)
-                self._functions[tool] = _function(kind, definition, namespace)
+                self._functions[tool] = _function(kind, definition)
+                if namespace and namespace.description:
+                    self._namespace_descriptions[tool] = namespace.description
                 added.append(tool)
             elif type == "namespace" and namespace is None:
                 inner = read(fields, _Namespace, at)
@@ -125,9 +133,21 @@ class ToolSet:
             if choice == "required":
                 raise RequestError("tool_choice", "No tool is left that a Chat upstream can call.")
             return {}
-        functions = [{"name": self.names.name(tool), **self._functions[tool]} for tool in offered]
-        tools = [{"type": "function", "function": function} for function in functions]
+        tools = [{"type": "function", "function": each} for each in self._offer(offered)]
         return present(tools=tools, tool_choice=choice)
+
+    def _offer(self, tools: list[Tool]) -> Iterator[Object]:
+        """Each function starts with its namespace's description, if repeating that is cheap."""
+        descriptions = self._namespace_descriptions
+        repeat = sum(map(len, descriptions.values())) <= _MAX_REPEATED_DESCRIPTIONS
+        described = set()
+        for tool in tools:
+            function = {"name": self.names.offer(tool), **self._functions[tool]}
+            if tool in descriptions and (repeat or tool.namespace not in described):
+                described.add(tool.namespace)
+                own = function.get("description")
+                function["description"] = _paragraphs(descriptions[tool], own)
+            yield function
 
     def _allowed(self, choices: list[_Choice]) -> list[Tool]:
         """The tools that `choices` name, one by one or by their namespace."""

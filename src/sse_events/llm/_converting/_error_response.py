@@ -7,7 +7,9 @@ from typing import NamedTuple
 from .._protocol._common import Object
 from .._protocol._errors import error_body
 from .._protocol._json import dumps
+from .._protocol._overflow import CONTEXT_OVERFLOW, is_context_overflow
 from ._failure import MAX_CODE_LENGTH
+from ._request import pick
 
 _MAX_TEXT_LENGTH = 4096
 
@@ -21,23 +23,35 @@ class ErrorResponse(NamedTuple):
 
 
 def translate_error(status: int, body: bytes) -> ErrorResponse:
-    """Translate an upstream's error response, whether its body is JSON of any shape or text."""
-    text = body.decode("utf-8-sig", "replace").strip()
-    fields: Object = {}
+    """Translate an upstream's error response, whether its body is JSON of any shape or text.
+
+    A context overflow becomes the status and code on which clients shorten their history.
+    """
+    text, fields = _read(body.decode("utf-8-sig", "replace").strip())
+    message = text[:_MAX_TEXT_LENGTH] or f"The upstream answered {status}."
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    error = error_body(message, kind)["error"] | fields
+    if is_context_overflow(error, status):
+        status = 400
+        error |= {"type": "invalid_request_error", "code": CONTEXT_OVERFLOW}
+    return ErrorResponse(status, dumps({"error": error}), _code(fields))
+
+
+def _read(text: str) -> tuple[str, Object]:
+    """The text to show if the error has no message, and the fields that the upstream gave it."""
     with suppress(ValueError, RecursionError):
         match json.loads(text):
             case {"error": {"message": str()} as fields} | [
                 {"error": {"message": str()} as fields}
             ]:
-                pass
+                return text, fields
             case {"message": str()} as fields:
-                pass
-            case {"error": str(text)} | {"detail": str(text)}:
-                pass
-    message = text[:_MAX_TEXT_LENGTH] or f"The upstream answered {status}."
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    error = error_body(message, kind)["error"] | fields
-    return ErrorResponse(status, dumps({"error": error}), _code(fields))
+                return text, fields
+            case {"error": str(message)} | {"detail": str(message)} as fields:
+                return message, pick(fields, "code")
+            case {"error": dict(fields)} | dict(fields):
+                return text, pick(fields, "type", "code")
+    return text, {}
 
 
 def _code(error: Object) -> str | None:

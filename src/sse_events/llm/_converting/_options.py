@@ -16,5 +16,7 @@ class ReplyOptions:
     fallback_id: str = "0"
     created: int = 0
     model: str = ""
-    tools: Mapping[str, Tool] = field(default_factory=dict)  # By the name sent upstream.
+    one_choice: bool = False  # Whether the upstream was asked for only one choice.
+    json_output: bool = False  # Whether the answer's text was asked to be JSON.
+    tools: Mapping[str, Tool] = field(default_factory=dict)  # By the name that a call gives.
     echo: Mapping[str, Any] = field(default_factory=dict)  # What a response repeats.

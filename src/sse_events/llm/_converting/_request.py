@@ -15,8 +15,6 @@ S = TypeVar("S")
 
 _MAX_DROPPED = 64
 _MAX_NAME = 64
-# Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
-_MAX_DEPTH = 200
 
 
 class RequestError(SSEError):
@@ -56,20 +54,6 @@ def refuse(fields: Object, reasons: dict[str, str]) -> None:
     for name, why in reasons.items():
         if fields.get(name):
             raise RequestError(name, why)
-
-
-def check_depth(fields: Object) -> None:
-    level: list[Any] = [fields]
-    for _ in range(_MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, (dict, list))
-        ]
-        if not level:
-            return
-    raise RequestError(None, f"The request's JSON nests more than {_MAX_DEPTH} levels deep.")
 
 
 class DroppedNames:

@@ -1,39 +1,27 @@
 """A Chat request's messages, as Responses input items."""
 
-from collections.abc import Iterator
+import hashlib
+from collections import deque
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
 
+from .._converting._repairs import MISSING_RESULT, object_arguments
 from .._converting._request import DroppedNames, RequestError, pick, read
 from .._protocol._calls import CUSTOM, FUNCTION, CallKind, unwrap_input
 from .._protocol._common import Object
+from .._protocol._json import dumps
 from .._protocol._reasoning import TEXT_FIELDS, unpack
+from ._parts import Content, assistant_text, input_content, joined
 from ._tools import ChatTool, inner_function
 
-
-class _Image(Struct):
-    url: str
-    detail: str | None = None
-
-
-class _Audio(Struct):
-    data: str
-    format: str
-
-
-class _Part(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
-    input_audio: _Audio | None = None
-    image_url: _Image | str | None = None
-    file: Object | None = None
+_MAX_CALL_ID = 64  # OpenAI refuses a longer one.
 
 
 class _Message(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
+    content: Content | None = None
     name: str | None = None
     refusal: str | None = None
     tool_calls: list[ChatTool] | None = None
@@ -43,26 +31,6 @@ class _Message(Struct):
     reasoning_details: list[Object] | None = None
 
 
-def _content(content: str | list[_Part] | None, where: str) -> str | list[Object]:
-    if not isinstance(content, list):
-        return content or ""
-    return [_part(part, f"{where}.content[{index}]") for index, part in enumerate(content)]
-
-
-def _part(part: _Part, where: str) -> Object:
-    if part.type == "text":
-        return {"type": "input_text", "text": part.text or ""}
-    if part.type == "image_url" and part.image_url:
-        image = _Image(part.image_url) if isinstance(part.image_url, str) else part.image_url
-        return {"type": "input_image", "image_url": image.url, "detail": image.detail or "auto"}
-    if part.type == "file" and part.file:
-        return {"type": "input_file", **pick(part.file, "file_data", "file_id", "filename")}
-    if part.type == "input_audio" and (audio := part.input_audio):
-        subtype = "mpeg" if audio.format == "mp3" else audio.format
-        return {"type": "input_audio", "audio_url": f"data:audio/{subtype};base64,{audio.data}"}
-    raise RequestError(where, "It must be a text, image_url, file or input_audio part.")
-
-
 def _reasoning_text(message: Object, where: str) -> str | None:
     for name in TEXT_FIELDS:
         if message.get(name):
@@ -70,73 +38,123 @@ def _reasoning_text(message: Object, where: str) -> str | None:
     return None
 
 
+def _digest(*values: object) -> str:
+    """For an id that is the same on every turn, so that the upstream's cache stays valid."""
+    return hashlib.blake2s(dumps(values), digest_size=16).hexdigest()
+
+
+def _call_id(id: str | None, where: str) -> str:
+    if not id:
+        raise RequestError(where, "This field is required.")
+    return id if len(id) <= _MAX_CALL_ID else f"call_{_digest(id)}"
+
+
+def _message(role: str, content: Content) -> Object:
+    return {"type": "message", "role": role, "content": content}
+
+
+def _result(kind: CallKind, call_id: str, output: Content) -> Object:
+    return {"type": kind.result, "call_id": call_id, "output": output}
+
+
 class History:
-    """Chat messages as input items, in order."""
+    """Chat messages as input items, in order. Every call gets exactly one result."""
 
     def __init__(self, dropped: DroppedNames, custom_tools: set[str]) -> None:
+        self.has_reasoning = False
         self._dropped = dropped
         self._custom_tools = custom_tools
-        self._call_kinds: dict[str, CallKind] = {}  # By call id, for the result's type.
+        self._items: list[Object | None] = []  # None is a stand-in result that was not needed.
+        # By call id: each call that awaits its result, and the index of the result's stand-in.
+        self._awaiting: dict[str, deque[tuple[CallKind, int]]] = {}
 
-    def items(self, fields: Object, where: str) -> Iterator[Object]:
+    def items(self) -> list[Object]:
+        """Many chat templates refuse user messages in a row, so each such run becomes one."""
+        items: list[Object] = []
+        for role, run in groupby(filter(None, self._items), key=lambda item: item.get("role")):
+            if role == "user":
+                items.append(_message(role, joined([item["content"] for item in run])))
+            else:
+                items += run
+        return items
+
+    def add(self, fields: Object, where: str) -> None:
         message = read(fields, _Message, where)
         if message.role == "tool":
-            if not message.tool_call_id:
-                raise RequestError(f"{where}.tool_call_id", "This field is required.")
-            kind = self._call_kinds.get(message.tool_call_id, FUNCTION)
-            output = _content(message.content, where)
-            yield {"type": kind.result, "call_id": message.tool_call_id, "output": output}
-            return
+            return self._add_result(message, where)
         if message.name:
             self._dropped.add("messages.name")
-        if message.role != "assistant":
-            content = _content(message.content, where)
-            yield {"type": "message", "role": message.role, "content": content}
-            return
+        if message.role == "assistant":
+            self._add_assistant(message, _reasoning_text(fields, where), where)
+        else:
+            self._add_message(message.role, input_content(message.content, where, self._dropped))
+
+    def _add_message(self, role: str, content: Content) -> None:
+        # OpenAI refuses reasoning that is not followed by the assistant's text or call.
+        while role != "assistant" and self._ends_in_reasoning():
+            self._items.pop()
+        self._items.append(_message(role, content))
+
+    def _ends_in_reasoning(self) -> bool:
+        last = self._items[-1] if self._items else None
+        return last is not None and last["type"] == "reasoning"
+
+    def _add_assistant(self, message: _Message, reasoning: str | None, where: str) -> None:
         if message.function_call:
             raise RequestError(
                 f"{where}.function_call", "This older form is not translated: use tool_calls."
             )
         if message.audio:
             raise RequestError(f"{where}.audio", "Nothing is stored here: send its transcript.")
-        yield from self._reasoning(message, _reasoning_text(fields, where))
-        if text := self._assistant_text(message):
-            yield {"type": "message", "role": "assistant", "content": text}
-        for index, call in enumerate(message.tool_calls or ()):
-            yield self._call(call, f"{where}.tool_calls[{index}]")
+        self._add_reasoning(message.reasoning_details or [], reasoning)
+        if text := assistant_text(message.content, where, self._dropped) + (message.refusal or ""):
+            self._add_message("assistant", text)
+        calls = [
+            self._add_call(call, f"{where}.tool_calls[{index}]")
+            for index, call in enumerate(message.tool_calls or ())
+        ]
+        self._awaiting |= {call_id: deque() for _, call_id in calls}
+        for kind, call_id in calls:
+            self._awaiting[call_id].append((kind, len(self._items)))
+            self._items.append(_result(kind, call_id, MISSING_RESULT))
 
-    def _assistant_text(self, message: _Message) -> str:
-        content = message.content or ""
-        texts = []
-        for part in [_Part("text", content)] if isinstance(content, str) else content:
-            if part.type in ("text", "refusal"):
-                texts.append(part.text or part.refusal or "")
-            else:
-                self._dropped.add(f"messages.content.{part.type}")
-        return "".join(texts) + (message.refusal or "")
-
-    def _reasoning(self, message: _Message, text: str | None) -> list[Object]:
+    def _add_reasoning(self, details: list[Object], text: str | None) -> None:
         items = []
-        for detail in message.reasoning_details or ():
+        for detail in details:
             state = unpack(detail.get("data"))
             if state and state.item:
-                kept = pick(state.item, "id", "summary", "content", "encrypted_content")
-                items.append({"type": "reasoning", **kept})
+                items.append(pick(state.item, "id", "summary", "content", "encrypted_content"))
             else:
                 self._dropped.add("messages.reasoning_details")
         if text and not items:
-            items.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": text}]})
-        return items
+            # Servers differ in which of the two they read, and llama.cpp's demands the content.
+            summary = [{"type": "summary_text", "text": text}]
+            items = [{"summary": summary, "content": [{"type": "reasoning_text", "text": text}]}]
+        for item in items:
+            if "content" in item and "id" not in item:
+                item["id"] = f"rs_{_digest(len(self._items), item)}"
+            self._items.append({"type": "reasoning", **item})
+            self.has_reasoning = True
 
-    def _call(self, call: ChatTool, where: str) -> Object:
-        inner = inner_function(call, where)
-        if not call.id:
-            raise RequestError(f"{where}.id", "This field is required.")
+    def _add_call(self, call: ChatTool, where: str) -> tuple[CallKind, str]:
+        inner, call_id = inner_function(call, where), _call_id(call.id, f"{where}.id")
         if call.type == "custom":
             kind, value = CUSTOM, inner.input or ""
         elif inner.name in self._custom_tools:  # It reached the client as a function call.
             kind, value = CUSTOM, unwrap_input(inner.arguments or "")
         else:
-            kind, value = FUNCTION, inner.arguments or "{}"
-        self._call_kinds[call.id] = kind
-        return {"type": kind.item, "call_id": call.id, "name": inner.name, kind.field: value}
+            kind, value = FUNCTION, object_arguments(inner.arguments or "")
+        self._items.append(
+            {"type": kind.item, "call_id": call_id, "name": inner.name, kind.field: value}
+        )
+        return kind, call_id
+
+    def _add_result(self, message: _Message, where: str) -> None:
+        call_id = _call_id(message.tool_call_id, f"{where}.tool_call_id")
+        output = input_content(message.content, where, self._dropped)
+        if calls := self._awaiting.get(call_id):
+            kind, stand_in = calls.popleft()
+            self._items[stand_in] = None
+            self._items.append(_result(kind, call_id, output))
+        else:  # A result can only answer a call, and only once.
+            self._add_message("user", output)

@@ -33,6 +33,7 @@ _REFUSED = {
     "functions": "This older form is not translated: use tools.",
     "function_call": "This older form is not translated: use tool_choice.",
 }
+_MIN_OUTPUT_TOKENS = 16  # OpenAI refuses a lower limit.
 
 
 class _StreamOptions(Struct):
@@ -63,6 +64,9 @@ class _Request(Struct):
     logprobs: bool | None = None
 
 
+CHAT_FIELDS = (*_COPIED, *_REFUSED, *_Request.__struct_fields__)  # Those that are read.
+
+
 def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions]:
     refuse(fields, _REFUSED)
     request = read(fields, _Request)
@@ -70,7 +74,7 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
         raise RequestError("n", "A Responses upstream gives one choice.")
     if set(request.modalities or ()) - {"text"}:
         raise RequestError("modalities", "Only text output is translated.")
-    dropped.add_others(fields, *_COPIED, *_REFUSED, *_Request.__struct_fields__)
+    dropped.add_others(fields, *CHAT_FIELDS)
     dropped.add_others(request.reasoning or {}, "effort", "summary", under="reasoning.")
 
     tools = []
@@ -80,21 +84,25 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
         else:
             dropped.add(f"tools.{tool.type}")
     history = History(dropped, {tool["name"] for tool in tools if tool["type"] == "custom"})
+    for index, message in enumerate(request.messages):
+        history.add(message, f"messages[{index}]")
+
     reasoning = pick(request.reasoning or {}, "effort", "summary")
-    limit = request.max_completion_tokens
+    reasoning |= present(effort=request.reasoning_effort)
+    include = []
+    # A model without reasoning refuses to be asked for it.
+    if history.has_reasoning or (reasoning and reasoning.get("effort") != "none"):
+        include.append("reasoning.encrypted_content")
+    if request.logprobs:
+        include.append("message.output_text.logprobs")
     body = pick(fields, *_COPIED) | present(
-        input=[
-            item
-            for index, message in enumerate(request.messages)
-            for item in history.items(message, f"messages[{index}]")
-        ],
+        input=history.items(),
         tools=tools or None,
         tool_choice=translate_choice(request.tool_choice),
-        max_output_tokens=request.max_tokens if limit is None else limit,
-        reasoning=reasoning | present(effort=request.reasoning_effort) or None,
+        max_output_tokens=_output_limit(request),
+        reasoning=reasoning or None,
         text=present(format=_format(request.response_format), verbosity=request.verbosity) or None,
-        include=["reasoning.encrypted_content"]
-        + (["message.output_text.logprobs"] if request.logprobs else []),
+        include=include or None,
         store=bool(request.store),  # Chat's default is not to store; Responses' is to.
         stream=True,
     )
@@ -102,7 +110,16 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
         stream=bool(request.stream),
         include_usage=bool(request.stream_options and request.stream_options.include_usage),
         model=request.model or "",
+        json_output=bool(request.response_format and request.response_format.type != "text"),
     )
+
+
+def _output_limit(request: _Request) -> int | None:
+    limit = request.max_completion_tokens
+    limit = request.max_tokens if limit is None else limit
+    if limit is None or limit < 0:  # Clients of local servers write "no limit" as -1.
+        return None
+    return max(limit, _MIN_OUTPUT_TOKENS)
 
 
 def _format(format: _Format | None) -> Object | None:

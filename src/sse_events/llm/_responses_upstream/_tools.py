@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from .._converting._repairs import object_schema
 from .._converting._request import RequestError
 from .._protocol._common import Object
 from .._protocol._json import present
@@ -48,7 +49,7 @@ def translate_tool(tool: ChatTool, where: str) -> Object:
     common = present(type=tool.type, name=inner.name, description=inner.description)
     if tool.type == "function":
         # A missing `strict` means false in Chat but true in Responses, so it is always sent.
-        parameters = inner.parameters or {"type": "object", "properties": {}}
+        parameters = object_schema(inner.parameters)
         return common | {"parameters": parameters, "strict": bool(inner.strict)}
     format = inner.format
     if format and isinstance(format.get("grammar"), dict):

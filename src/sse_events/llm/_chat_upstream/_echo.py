@@ -1,0 +1,91 @@
+"""The fields of a request that its response repeats.
+
+A response must be valid for both the openai SDK and the Open Responses specification. So a value
+that either would refuse is not repeated, and the writer's default stands in its place.
+"""
+
+from typing import Any, Literal
+
+from msgspec import ValidationError, convert
+
+from .._converting._request import pick
+from .._converting._request_json import peek
+from .._protocol._common import Object
+
+_FIELDS = {
+    "instructions": str,
+    "parallel_tool_calls": bool,
+    "temperature": float,
+    "top_p": float,
+    "top_logprobs": int,
+    "presence_penalty": float,
+    "frequency_penalty": float,
+    "max_output_tokens": int,
+    "max_tool_calls": int,
+    "truncation": Literal["auto", "disabled"],
+    "service_tier": Literal["auto", "default", "flex", "scale", "priority"],
+    "metadata": Object,
+    "safety_identifier": str,
+    "prompt_cache_key": str,
+    "user": str,
+}
+_REASONING = {
+    "effort": Literal["none", "low", "medium", "high", "xhigh"],
+    "summary": Literal["auto", "concise", "detailed"],
+}
+_TEXT = {"verbosity": Literal["low", "medium", "high"]}
+_SCHEMA_FORMAT = {"name": str, "description": str, "schema": Object, "strict": bool}
+
+
+def echo(request: Object) -> Object:
+    """`request` has been translated, so the fields that the translation reads are well formed."""
+    fields = _valid(request, _FIELDS)
+    if tools := request.get("tools"):
+        required = {"description": None, "parameters": None, "strict": None}
+        fields["tools"] = [required | tool for tool in _functions(tools)]
+    if choice := _tool_choice(request.get("tool_choice")):
+        fields["tool_choice"] = choice
+    if reasoning := request.get("reasoning"):
+        fields["reasoning"] = dict.fromkeys(_REASONING) | _valid(reasoning, _REASONING)
+    if text := request.get("text"):
+        fields["text"] = {"format": _format(text.get("format")), **_valid(text, _TEXT)}
+    return fields
+
+
+def _valid(fields: Object, types: dict[str, Any]) -> Object:
+    """Those of the fields named in `types` that are set and have their type."""
+    valid = {}
+    for name, value in pick(fields, *types).items():
+        value = peek(value)
+        try:
+            convert(value, types[name])
+        except (ValidationError, UnicodeError):
+            continue
+        valid[name] = value
+    return valid
+
+
+def _functions(tools: list[Object]) -> list[Object]:
+    """The specification knows no other type of tool."""
+    return [tool for tool in tools if tool["type"] == "function"]
+
+
+def _tool_choice(choice: Any) -> object:
+    match choice:
+        case "none" | "auto" | "required" | {"type": "function"}:
+            return choice
+        case {"type": "allowed_tools"}:
+            mode = choice.get("mode", "auto")
+            tools = _functions(choice.get("tools", []))
+            is_valid = mode in ("auto", "required")
+            return {"type": "allowed_tools", "mode": mode, "tools": tools} if is_valid else None
+        case dict():  # It forces a tool that is not a function.
+            return "required"
+    return None
+
+
+def _format(format: Object | None) -> Object:
+    if format is None or format["type"] != "json_schema":
+        return {"type": format["type"] if format else "text"}
+    required: Object = {"name": "", "description": None, "schema": {}, "strict": False}
+    return {"type": "json_schema", **required, **_valid(format, _SCHEMA_FORMAT)}

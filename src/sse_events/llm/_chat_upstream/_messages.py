@@ -1,0 +1,158 @@
+"""Builds a list of Chat messages that strict servers and chat templates accept.
+
+Invariants:
+- There is at most one system message, and it is first.
+- No user message follows another, and no assistant message is empty.
+- Every call has exactly one result, directly after the assistant message that made the call.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from .._converting._repairs import MISSING_RESULT
+from .._converting._request import pick
+from .._protocol._common import Object
+from .._protocol._json import present
+from .._protocol._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS, Details, ReasoningState
+
+Parts = list[Object]
+
+
+def _joined(parts: Parts, separator: str) -> str | Parts:
+    """Plain text as one string, which every server takes. Other content stays a list of parts."""
+    if all(part.keys() == {"type", "text"} for part in parts):
+        return separator.join(part["text"] for part in parts)
+    return parts
+
+
+def _user_message(contents: list[Parts]) -> Object:
+    """One message with the contents of user messages in a row."""
+    parts = [part for content in contents for part in content]
+    as_sent = len(contents) == 1 and len(parts) > 1
+    return {"role": "user", "content": parts if as_sent else _joined(parts, "\n\n")}
+
+
+def _tool_message(call_id: str, content: str | Parts) -> Object:
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+@dataclass(slots=True)
+class _AssistantTurn:
+    """An assistant message, and the results of its calls."""
+
+    text: list[str] = field(default_factory=list)
+    refusal: list[str] = field(default_factory=list)
+    reasoning: list[ReasoningState] = field(default_factory=list)
+    calls: list[Object] = field(default_factory=list)
+    results: dict[int, Object] = field(default_factory=dict)  # By the index of the call.
+    media: Parts = field(default_factory=list)  # From results, which in Chat hold only text.
+
+    def is_empty(self) -> bool:
+        """Reasoning alone does not count: it is what a stream that was cut leaves behind."""
+        return not (self.calls or any(self.text) or any(self.refusal))
+
+    def messages(self) -> list[Object]:
+        missing = [
+            _tool_message(call["id"], MISSING_RESULT)
+            for index, call in enumerate(self.calls)
+            if index not in self.results
+        ]
+        return [self._message(), *self.results.values(), *missing]
+
+    def _message(self) -> Object:
+        message: Object = {"role": "assistant"}
+        texts: defaultdict[str, list[str]] = defaultdict(list)
+        details = Details()
+        parts: Parts = []
+        signatures: dict[str, Object] = {}
+        for state in self.reasoning:
+            for name, text in pick(state.text, *TEXT_FIELDS).items():
+                texts[name].append(text)
+            for detail in state.details:
+                details.add(detail)
+            parts += state.parts
+            signatures |= state.calls
+            message |= pick(state.opaque, *OPAQUE_FIELDS)
+
+        refusal = "".join(self.refusal)
+        # To a server that does not know `refusal`, a message with nothing else would be empty.
+        text = "".join(self.text) or ("" if self.calls else refusal)
+        if parts:
+            message["content"] = [*parts, {"type": "text", "text": text}] if text else parts
+        else:
+            message["content"] = text or None
+        message |= {name: "".join(pieces) for name, pieces in texts.items()}
+        calls = [call | pick(signatures.get(call["id"], {}), *CALL_FIELDS) for call in self.calls]
+        return message | present(
+            refusal=refusal or None,
+            reasoning_details=details.joined() or None,
+            tool_calls=calls or None,
+        )
+
+
+class MessageList:
+    def __init__(self) -> None:
+        self._system: Parts = []
+        self._entries: list[Parts | _AssistantTurn] = []  # A list of parts is a user message.
+        # The calls that await a result, by id. Some servers give many calls the same id.
+        self._awaiting: dict[str, tuple[_AssistantTurn, deque[int]]] = {}
+
+    def add_system(self, parts: Parts) -> None:
+        if not self._entries and all(part["type"] == "text" for part in parts):
+            self._system += parts
+        else:
+            self.add_user(parts)
+
+    def add_user(self, parts: Parts) -> None:
+        self._entries.append(parts)
+
+    def add_assistant(self, text: str, refusal: str, *, new_paragraph: bool) -> None:
+        turn = self._turn()
+        if text:
+            turn.text += ["\n\n", text] if new_paragraph and turn.text else [text]
+        turn.refusal.append(refusal)
+
+    def add_reasoning(self, state: ReasoningState) -> None:
+        self._turn().reasoning.append(state)
+
+    def add_call(self, call_id: str, name: str, arguments: str) -> None:
+        turn = self._turn()
+        if call_id not in self._awaiting or self._awaiting[call_id][0] is not turn:
+            self._awaiting[call_id] = turn, deque()
+        self._awaiting[call_id][1].append(len(turn.calls))
+        function = {"name": name, "arguments": arguments}
+        turn.calls.append({"id": call_id, "type": "function", "function": function})
+
+    def add_result(self, call_id: str | None, parts: Parts) -> None:
+        if call_id not in self._awaiting:  # Chat's tool role can only answer a call, and only once.
+            return self.add_user(parts)
+        turn, indexes = self._awaiting[call_id]
+        text = _joined([part for part in parts if part["type"] == "text"], "\n")
+        turn.results[indexes.popleft()] = _tool_message(call_id, text)
+        turn.media += [part for part in parts if part["type"] != "text"]
+        if not indexes:
+            del self._awaiting[call_id]
+
+    def build(self) -> list[Object]:
+        messages: list[Object] = []
+        if self._system:
+            messages.append({"role": "system", "content": _joined(self._system, "\n\n")})
+        user_contents: list[Parts] = []
+        for entry in self._entries:
+            if isinstance(entry, list):
+                user_contents.append(entry)
+            elif not entry.is_empty():
+                if user_contents:
+                    messages.append(_user_message(user_contents))
+                messages += entry.messages()
+                user_contents = [entry.media] if entry.media else []
+        if user_contents:
+            messages.append(_user_message(user_contents))
+        return messages
+
+    def _turn(self) -> _AssistantTurn:
+        """The assistant message being built. Reasoning, text and calls in a row are one."""
+        last = self._entries[-1] if self._entries else None
+        if not isinstance(last, _AssistantTurn) or last.results:
+            self._entries.append(last := _AssistantTurn())
+        return last

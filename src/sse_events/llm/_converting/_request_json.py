@@ -1,0 +1,148 @@
+"""Decodes a request's JSON, at a cost that the client cannot inflate.
+
+As Python objects, JSON can take thirty times its size. So a top-level field that the translation
+does not read stays encoded, and the fields that it reads may hold only so many values.
+"""
+
+from collections.abc import Container, Mapping
+from itertools import accumulate
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import Decoder
+
+from .._protocol._common import Object
+from .._protocol._json import ANY, BOM, loads
+from ._request import RequestError
+
+# Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
+MAX_DEPTH = 200
+MAX_VALUES = 1_000_000  # More than a context of a million tokens can hold.
+_MAX_PEEK_BYTES = 64 * 1024
+
+_split_fields = Decoder(dict[str, Raw]).decode
+
+# The steps of an outline, as signed bytes: the change in depth at a bracket or a comma.
+_OPEN, _CLOSE, _COMMA = b"\x01", b"\xff", b"\x00"
+_TO_STEPS = bytes.maketrans(b"[{]},", 2 * _OPEN + 2 * _CLOSE + _COMMA)
+_NOT_STEPS = bytes(set(range(256)) - set(b'[{]},"'))
+_SLICE_BYTES = 64 * 1024
+
+
+def decode_request(body: object, wanted: Container[str]) -> Object:
+    """A request's top-level fields. One that is not `wanted` may be left as `msgspec.Raw`."""
+    if isinstance(body, bytes | bytearray | str):
+        try:
+            data = body.encode() if isinstance(body, str) else bytes(body)
+            body = _decode(data.removeprefix(BOM), wanted)
+        except ValueError:
+            raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
+    if not isinstance(body, Mapping):
+        raise RequestError(None, "The request body must be a JSON object.")
+    fields = dict(body)
+    _check_object_depth(fields)
+    return fields
+
+
+def peek(value: Any) -> Any:
+    """The value of a field that was left encoded, or None if it is large."""
+    if not isinstance(value, Raw):
+        return value
+    try:
+        return loads(bytes(value), ANY) if len(value) <= _MAX_PEEK_BYTES else None
+    except ValueError:  # A number that no float can hold.
+        return None
+
+
+def _decode(data: bytes, wanted: Container[str]) -> object:
+    _check_field_count(data)
+    try:
+        raw_fields = _split_fields(data)
+    except (ValueError, RecursionError):
+        # It is too deep, or no JSON object, or has half a surrogate pair, which only `loads` reads.
+        _check_encoded_depth(data, MAX_DEPTH)
+        _check_value_count([data])
+        return loads(data, ANY)
+
+    to_read = {name: bytes(raw) for name, raw in raw_fields.items() if name in wanted}
+    _check_value_count(list(to_read.values()))
+    fields: Object = {}
+    for name, raw in raw_fields.items():
+        if name in to_read:
+            fields[name] = _decode_field(to_read.pop(name))
+        elif (encoded := bytes(raw)) != b"null":
+            encoded.decode()  # msgspec does not check the UTF-8 that it skips.
+            _check_encoded_depth(encoded, MAX_DEPTH - 1)
+            fields[name] = raw
+    return fields
+
+
+def _decode_field(data: bytes) -> Any:
+    try:
+        return loads(data, ANY)
+    except ValueError:
+        _check_encoded_depth(data, MAX_DEPTH - 1)
+        raise
+
+
+def _outline(data: bytes) -> bytes:
+    """JSON's brackets and commas as steps, without those that are inside strings."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_TO_STEPS, _NOT_STEPS).replace(b'""', b"")
+    outside, quotes = [], 0
+    for start in range(0, len(marks), _SLICE_BYTES):  # In slices, to bound the list of pieces.
+        pieces = marks[start : start + _SLICE_BYTES].split(b'"')
+        outside.append(b"".join(pieces[quotes % 2 :: 2]))
+        quotes += len(pieces) - 1
+    return b"".join(outside)
+
+
+# Each check starts with a cheap bound, so that an ordinary request is never outlined.
+
+
+def _check_field_count(data: bytes) -> None:
+    if len(data) > 4 * MAX_VALUES and data.count(b":") > MAX_VALUES:
+        depths = accumulate(memoryview(_outline(data)).cast("b"))
+        if sum(depth == 1 for depth in depths) > MAX_VALUES:
+            raise _too_many_values()
+
+
+def _check_value_count(texts: list[bytes]) -> None:
+    """Every value but the outermost follows a comma or an opening bracket."""
+    if sum(map(len, texts)) <= MAX_VALUES:
+        return
+    if sum(len(text.translate(None, _NOT_STEPS)) for text in texts) <= MAX_VALUES:
+        return
+    outlines = map(_outline, texts)
+    if sum(len(steps) - steps.count(_CLOSE) for steps in outlines) > MAX_VALUES:
+        raise _too_many_values()
+
+
+def _check_encoded_depth(data: bytes, limit: int) -> None:
+    if data.count(b"[") + data.count(b"{") > limit:
+        # Taking out the innermost pairs lowers the depth by one, and leaves far less to add up.
+        steps = _outline(data).replace(_COMMA, b"").replace(_OPEN + _CLOSE, b"")
+        if 1 + max(accumulate(memoryview(steps).cast("b")), default=0) > limit:
+            raise _too_deep()
+
+
+def _check_object_depth(fields: Object) -> None:
+    level: list[Any] = [fields]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _too_deep() -> RequestError:
+    return RequestError(None, f"The request's JSON is too deep: the limit is {MAX_DEPTH} levels.")
+
+
+def _too_many_values() -> RequestError:
+    return RequestError(None, f"The request's JSON has more than {MAX_VALUES:,} values.")

@@ -1,0 +1,125 @@
+"""What a request's JSON may be, and what reading it may cost."""
+
+import json
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sse_events.llm import RequestError, translate_request
+from tests.llm.translate import STOP, to_chat
+from tests.llm.wire import chunk, payloads, run
+
+HALF_A_PAIR = rb'"user": "\ud83d", '
+
+
+def request(name, value, before=b""):
+    return b'{%b"input": "hi", "messages": [], "%b": %b}' % (before, name.encode(), value)
+
+
+def peak_while(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"{", b"[]", b'{"a":"\xff"}', b'{"a":[1,]}', "\ud83d"], ids=ascii
+)
+def test_a_body_that_is_not_a_json_object_is_refused(body):
+    with pytest.raises(RequestError, match=r"not valid JSON|must be a JSON object"):
+        translate_request(body, to="chat")
+
+
+def test_a_bom_and_half_a_surrogate_pair_are_accepted():
+    exchange = translate_request(b'\xef\xbb\xbf{"input": "\\ud83d"}', to="chat")
+    assert exchange.body["messages"][0]["content"] == "\ud83d"
+
+
+def test_a_null_field_is_not_named_as_dropped():
+    assert translate_request(b'{"input": "hi", "a": null , "b": 0}', to="chat").dropped == ("b",)
+
+
+@pytest.mark.parametrize("name", ["seed", "unread"])
+@pytest.mark.parametrize("before", [b"", HALF_A_PAIR])
+@pytest.mark.parametrize("depth", [201, 900, 100_000])
+def test_json_deeper_than_200_levels_is_refused_as_too_deep(name, before, depth):
+    def nested(depth):
+        return request(name, b"[" * (depth - 1) + b"]" * (depth - 1), before)
+
+    translate_request(nested(200), to="chat")
+    with pytest.raises(RequestError, match=r"too deep.*200 levels"):
+        translate_request(nested(depth), to="chat")
+
+
+def test_a_mapping_at_the_limit_can_be_written_again():
+    def nested(depth):
+        return {"a": json.loads("[" * (depth - 2) + "]" * (depth - 2))}
+
+    events = payloads(run(to_chat(metadata=nested(200)).relay(), chunk(content="x"), *STOP))
+    assert events[-1]["response"]["metadata"] == nested(200)
+    with pytest.raises(RequestError, match="200 levels"):
+        to_chat(metadata=nested(201))
+
+
+@given(st.text('[]{}",\\n\n', max_size=8), st.sampled_from([1, 300, 70_000]))
+def test_brackets_in_strings_are_not_depth(text, times):
+    value = [text * times, [text]]
+    for _ in range(197):
+        value = [text, value]
+    translate_request(request("unread", json.dumps(value).encode()), to="chat")
+    with pytest.raises(RequestError, match="too deep"):
+        translate_request(request("unread", json.dumps([value]).encode()), to="chat")
+
+
+MANY = b"[" + b"[]," * 1_000_000 + b"[]]"
+
+
+@pytest.mark.parametrize(
+    ("to", "name"), [("chat", "x"), ("chat", "metadata"), ("chat", "include"), ("responses", "x")]
+)
+def test_a_field_that_is_left_out_is_never_built(to, name):
+    body = request(name, MANY)
+    assert name in translate_request(body, to=to).dropped
+    assert peak_while(lambda: translate_request(body, to=to)) < 6 * len(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        request("tools", b'[{"type": "web_search", "filters": %b}]' % MANY),
+        request("x", MANY, HALF_A_PAIR),
+        b"{%b}" % b",".join([b'"a":0'] * 1_000_001),
+        MANY,
+    ],
+    ids=["nested", "half a pair", "fields", "no object"],
+)
+def test_too_many_values_to_read_are_refused_before_they_are_built(body):
+    def refuse():
+        with pytest.raises(RequestError, match="more than 1,000,000 values"):
+            translate_request(body, to="chat")
+
+    assert peak_while(refuse) < 6 * len(body)
+
+
+def test_commas_in_strings_are_not_values():
+    text = '",[:' * 1_100_000
+    exchange = translate_request(json.dumps({"input": text}), to="chat")
+    assert exchange.body["messages"][0]["content"] == text
+
+
+def test_a_long_audio_url_is_refused_in_linear_time():
+    """In quadratic time this would take hours."""
+    code = """
+from sse_events.llm import translate_request
+part = {"type": "input_audio", "audio_url": "data:audio/" + "a" * 5_000_000}
+translate_request({"input": [{"role": "user", "content": [part]}]}, to="chat")
+"""
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)
+    assert b"RequestError: input[0].content[0]" in ran.stderr
