@@ -12,6 +12,7 @@ from tests.llm.sdk import read_chat, read_responses
 from tests.llm.translate import (
     HI,
     STOP,
+    result,
     to_chat,
     to_responses,
     user,
@@ -72,7 +73,26 @@ STORED_FOR_CHAT = (
 STORED_FOR_RESPONSES = "sse-events.v1.eyJpdGVtIjp7ImVuY3J5cHRlZF9jb250ZW50IjoiZSJ9fQ=="
 
 
-def test_version_1_values_open():
+def test_values_that_release_0_1_wrote_open():
+    for_chat = (
+        "sse-events.v1.eyJ0ZXh0Ijp7InJlYXNvbmluZ19jb250ZW50IjoiR3LDtsOfZT8ifSwiY2FsbHMiOnsiYSI6ey"
+        "J0aG91Z2h0X3NpZ25hdHVyZSI6InMifX19"
+    )
+    item = {"type": "reasoning", "summary": [], "encrypted_content": for_chat}
+    assistant, _ = to_chat(item, function_call("a"), result("a")).body["messages"]
+    assert assistant["reasoning_content"] == "Größe?"
+    assert assistant["tool_calls"][0]["thought_signature"] == "s"
+
+    for_responses = (
+        "sse-events.v1.eyJpdGVtIjp7InR5cGUiOiJyZWFzb25pbmciLCJpZCI6InJzXzEiLCJzdW1tYXJ5IjpbXSwiZW"
+        "5jcnlwdGVkX2NvbnRlbnQiOiJlIn19"
+    )
+    turn = {"role": "assistant", "content": "x", "reasoning_details": [{"data": for_responses}]}
+    item, _ = to_responses(turn).body["input"]
+    assert item == {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "e"}
+
+
+def test_every_key_of_version_1_opens():
     item = {"type": "reasoning", "summary": [], "encrypted_content": STORED_FOR_CHAT}
     assistant, _ = to_chat(item, function_call("a")).body["messages"]
     assert assistant["tool_calls"][0]["extra_content"] == "call"

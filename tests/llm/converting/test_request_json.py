@@ -13,6 +13,7 @@ from sse_events.llm import RequestError, translate_request
 from tests.llm.translate import STOP, to_chat
 from tests.llm.wire import chunk, payloads, run
 
+LARGE = b" " * 70_000  # A large body is read field by field.
 HALF_A_PAIR = rb'"user": "\ud83d", '
 
 
@@ -32,7 +33,9 @@ def peak_while(function):
 @pytest.mark.parametrize(
     "body", [b"", b"{", b"[]", b'{"a":"\xff"}', b'{"a":[1,]}', "\ud83d"], ids=ascii
 )
-def test_a_body_that_is_not_a_json_object_is_refused(body):
+@pytest.mark.parametrize("padding", [0, len(LARGE)])
+def test_a_body_that_is_not_a_json_object_is_refused(body, padding):
+    body = body.ljust(padding)
     with pytest.raises(RequestError, match=r"not valid JSON|must be a JSON object"):
         translate_request(body, to="chat")
 
@@ -42,12 +45,25 @@ def test_a_bom_and_half_a_surrogate_pair_are_accepted():
     assert exchange.body["messages"][0]["content"] == "\ud83d"
 
 
+def test_a_large_body_is_translated_as_a_small_one():
+    fields = b'"include": ["message.output_text.logprobs"], "metadata": {"a": "b"}, '
+    exchanges = [
+        translate_request(request("x", b"1", pad + fields), to="chat") for pad in (b"", LARGE)
+    ]
+    small, large = [(each.body, each.dropped, each.echo_bytes) for each in exchanges]
+    assert small == large
+    assert large[0]["logprobs"] is True
+
+
 def test_a_null_field_is_not_named_as_dropped():
-    assert translate_request(b'{"input": "hi", "a": null , "b": 0}', to="chat").dropped == ("b",)
+    assert translate_request(request("b", b"0", LARGE + b'"a": null ,'), to="chat").dropped == (
+        "messages",
+        "b",
+    )
 
 
 @pytest.mark.parametrize("name", ["seed", "unread"])
-@pytest.mark.parametrize("before", [b"", HALF_A_PAIR])
+@pytest.mark.parametrize("before", [b"", LARGE, LARGE + HALF_A_PAIR], ids=len)
 @pytest.mark.parametrize("depth", [201, 900, 100_000])
 def test_json_deeper_than_200_levels_is_refused_as_too_deep(name, before, depth):
     def nested(depth):
@@ -73,9 +89,9 @@ def test_brackets_in_strings_are_not_depth(text, times):
     value = [text * times, [text]]
     for _ in range(197):
         value = [text, value]
-    translate_request(request("unread", json.dumps(value).encode()), to="chat")
+    translate_request(request("unread", json.dumps(value).encode(), LARGE), to="chat")
     with pytest.raises(RequestError, match="too deep"):
-        translate_request(request("unread", json.dumps([value]).encode()), to="chat")
+        translate_request(request("unread", json.dumps([value]).encode(), LARGE), to="chat")
 
 
 MANY = b"[" + b"[]," * 1_000_000 + b"[]]"

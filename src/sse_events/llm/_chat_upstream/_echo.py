@@ -4,6 +4,7 @@ A response must be valid for both the openai SDK and the Open Responses specific
 that either would refuse is not repeated, and the writer's default stands in its place.
 """
 
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import ValidationError, convert
@@ -56,12 +57,9 @@ def _valid(fields: Object, types: dict[str, Any]) -> Object:
     """Those of the fields named in `types` that are set and have their type."""
     valid = {}
     for name, value in pick(fields, *types).items():
-        value = peek(value)
-        try:
-            convert(value, types[name])
-        except (ValidationError, UnicodeError):
-            continue
-        valid[name] = value
+        with suppress(ValidationError, UnicodeError):
+            convert(value := peek(value), types[name])
+            valid[name] = value
     return valid
 
 

@@ -17,12 +17,13 @@ from .._protocol._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS, Deta
 
 Parts = list[Object]
 
+_PLAIN_TEXT = {"type", "text"}  # The keys of a text part that has nothing more.
+
 
 def _joined(parts: Parts, separator: str) -> str | Parts:
     """Plain text as one string, which every server takes. Other content stays a list of parts."""
-    if all(part.keys() == {"type", "text"} for part in parts):
-        return separator.join(part["text"] for part in parts)
-    return parts
+    texts = [part["text"] for part in parts if part.keys() == _PLAIN_TEXT]
+    return separator.join(texts) if len(texts) == len(parts) else parts
 
 
 def _user_message(contents: list[Parts]) -> Object:
@@ -34,6 +35,30 @@ def _user_message(contents: list[Parts]) -> Object:
 
 def _tool_message(call_id: str, content: str | Parts) -> Object:
     return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def _restore_reasoning(states: list[ReasoningState], message: Object, calls: list[Object]) -> None:
+    """Put reasoning and signatures back in the fields where the upstream sent them."""
+    texts: defaultdict[str, list[str]] = defaultdict(list)
+    details = Details()
+    parts: Parts = []
+    signatures: dict[str, Object] = {}
+    for state in states:
+        for name, text in pick(state.text, *TEXT_FIELDS).items():
+            texts[name].append(text)
+        for detail in state.details:
+            details.add(detail)
+        parts += state.parts
+        signatures |= state.calls
+        message |= pick(state.opaque, *OPAQUE_FIELDS)
+
+    message |= {name: "".join(pieces) for name, pieces in texts.items()}
+    message |= present(reasoning_details=details.joined() or None)
+    if parts:
+        text = message["content"]
+        message["content"] = [*parts, {"type": "text", "text": text}] if text else parts
+    for call in calls:
+        call |= pick(signatures.get(call["id"], {}), *CALL_FIELDS)
 
 
 @dataclass(slots=True)
@@ -52,42 +77,21 @@ class _AssistantTurn:
         return not (self.calls or any(self.text) or any(self.refusal))
 
     def messages(self) -> list[Object]:
-        missing = [
-            _tool_message(call["id"], MISSING_RESULT)
-            for index, call in enumerate(self.calls)
-            if index not in self.results
-        ]
-        return [self._message(), *self.results.values(), *missing]
-
-    def _message(self) -> Object:
-        message: Object = {"role": "assistant"}
-        texts: defaultdict[str, list[str]] = defaultdict(list)
-        details = Details()
-        parts: Parts = []
-        signatures: dict[str, Object] = {}
-        for state in self.reasoning:
-            for name, text in pick(state.text, *TEXT_FIELDS).items():
-                texts[name].append(text)
-            for detail in state.details:
-                details.add(detail)
-            parts += state.parts
-            signatures |= state.calls
-            message |= pick(state.opaque, *OPAQUE_FIELDS)
-
         refusal = "".join(self.refusal)
         # To a server that does not know `refusal`, a message with nothing else would be empty.
         text = "".join(self.text) or ("" if self.calls else refusal)
-        if parts:
-            message["content"] = [*parts, {"type": "text", "text": text}] if text else parts
-        else:
-            message["content"] = text or None
-        message |= {name: "".join(pieces) for name, pieces in texts.items()}
-        calls = [call | pick(signatures.get(call["id"], {}), *CALL_FIELDS) for call in self.calls]
-        return message | present(
-            refusal=refusal or None,
-            reasoning_details=details.joined() or None,
-            tool_calls=calls or None,
-        )
+        message: Object = {"role": "assistant", "content": text or None}
+        if self.reasoning:
+            _restore_reasoning(self.reasoning, message, self.calls)
+        if refusal:
+            message["refusal"] = refusal
+        if self.calls:
+            message["tool_calls"] = self.calls
+        messages = [message, *self.results.values()]
+        for index, call in enumerate(self.calls):
+            if index not in self.results:
+                messages.append(_tool_message(call["id"], MISSING_RESULT))
+        return messages
 
 
 class MessageList:
@@ -127,9 +131,10 @@ class MessageList:
         if call_id not in self._awaiting:  # Chat's tool role can only answer a call, and only once.
             return self.add_user(parts)
         turn, indexes = self._awaiting[call_id]
-        text = _joined([part for part in parts if part["type"] == "text"], "\n")
-        turn.results[indexes.popleft()] = _tool_message(call_id, text)
-        turn.media += [part for part in parts if part["type"] != "text"]
+        texts: Parts = []
+        for part in parts:
+            (texts if part["type"] == "text" else turn.media).append(part)
+        turn.results[indexes.popleft()] = _tool_message(call_id, _joined(texts, "\n"))
         if not indexes:
             del self._awaiting[call_id]
 

@@ -72,7 +72,7 @@ class DroppedNames:
     def add_others(self, fields: Object, *kept: str, under: str = "") -> None:
         """Add every field that is set and is not one of `kept`."""
         for name, value in fields.items():
-            if name not in kept and value is not None:
+            if value is not None and name not in kept:
                 self.add(f"{under}{name}")
 
 

@@ -18,7 +18,7 @@ from ._request import RequestError
 # Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
 MAX_DEPTH = 200
 MAX_VALUES = 1_000_000  # More than a context of a million tokens can hold.
-_MAX_PEEK_BYTES = 64 * 1024
+_SMALL_BYTES = 64 * 1024  # JSON of this size is cheap to decode, whatever it holds.
 
 _split_fields = Decoder(dict[str, Raw]).decode
 
@@ -49,12 +49,14 @@ def peek(value: Any) -> Any:
     if not isinstance(value, Raw):
         return value
     try:
-        return loads(bytes(value), ANY) if len(value) <= _MAX_PEEK_BYTES else None
+        return loads(bytes(value), ANY) if len(value) <= _SMALL_BYTES else None
     except ValueError:  # A number that no float can hold.
         return None
 
 
 def _decode(data: bytes, wanted: Container[str]) -> object:
+    if len(data) <= _SMALL_BYTES:
+        return _decode_whole(data, MAX_DEPTH)
     _check_field_count(data)
     try:
         raw_fields = _split_fields(data)
@@ -69,7 +71,7 @@ def _decode(data: bytes, wanted: Container[str]) -> object:
     fields: Object = {}
     for name, raw in raw_fields.items():
         if name in to_read:
-            fields[name] = _decode_field(to_read.pop(name))
+            fields[name] = _decode_whole(to_read.pop(name), MAX_DEPTH - 1)
         elif (encoded := bytes(raw)) != b"null":
             encoded.decode()  # msgspec does not check the UTF-8 that it skips.
             _check_encoded_depth(encoded, MAX_DEPTH - 1)
@@ -77,11 +79,11 @@ def _decode(data: bytes, wanted: Container[str]) -> object:
     return fields
 
 
-def _decode_field(data: bytes) -> Any:
+def _decode_whole(data: bytes, max_depth: int) -> Any:
     try:
         return loads(data, ANY)
     except ValueError:
-        _check_encoded_depth(data, MAX_DEPTH - 1)
+        _check_encoded_depth(data, max_depth)  # The decoder's error does not say that.
         raise
 
 
