@@ -4,13 +4,14 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from base64 import urlsafe_b64encode
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_events.llm import RequestError, translate_request
-from tests.llm.translate import STOP, to_chat
+from tests.llm.translate import HI, STOP, to_chat, to_responses
 from tests.llm.wire import chunk, payloads, run
 
 LARGE = b" " * 70_000  # A large body is read field by field.
@@ -122,6 +123,24 @@ def test_too_many_values_to_read_are_refused_before_they_are_built(body):
             translate_request(body, to="chat")
 
     assert peak_while(refuse) < 6 * len(body)
+
+
+def test_json_inside_strings_that_are_decoded_has_the_same_limit():
+    state = b'{"details": [{"a": [%b0]}]}' % (b"0," * 400_000)
+    value = "sse-events.v1." + urlsafe_b64encode(state).decode()
+    item = {"type": "reasoning", "encrypted_content": value}
+    turn = {"role": "assistant", "reasoning_details": [{"data": value}]}
+    to_chat(HI, item, item)
+    to_responses(turn, turn)
+    made = {"id": "a", "function": {"name": "c", "arguments": MANY.decode()}}
+    custom = {"type": "custom", "custom": {"name": "c"}}
+    for translate in (
+        lambda: to_chat(HI, item, item, item),
+        lambda: to_responses(turn, turn, turn),
+        lambda: to_responses({"role": "assistant", "tool_calls": [made]}, tools=[custom]),
+    ):
+        with pytest.raises(RequestError, match="more than 1,000,000 values"):
+            translate()
 
 
 def test_commas_in_strings_are_not_values():

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from .._converting._options import ReplyOptions
 from .._converting._request import DroppedNames, RequestError, pick, read, refuse
-from .._converting._request_json import peek
+from .._converting._request_json import check_reasoning_values, peek
 from .._protocol._common import Object
 from .._protocol._json import present
 from ._echo import echo
@@ -66,6 +66,7 @@ def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions
     request = read(fields, _Request)
     dropped.add_others(fields, *RESPONSES_FIELDS)
     items = _items(request.input)
+    check_reasoning_values([item.get("encrypted_content") for _, item, _ in items])
 
     tools = ToolSet(dropped)
     tools.add(request.tools or [], "tools")

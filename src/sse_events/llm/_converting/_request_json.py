@@ -4,7 +4,9 @@ As Python objects, JSON can take thirty times its size. So a top-level field tha
 does not read stays encoded, and the fields that it reads may hold only so many values.
 """
 
+from base64 import urlsafe_b64decode
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +15,7 @@ from msgspec.json import Decoder
 
 from .._protocol._common import Object
 from .._protocol._json import ANY, BOM, loads
+from .._protocol._reasoning import PREFIX
 from ._request import RequestError
 
 # Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
@@ -54,6 +57,18 @@ def peek(value: Any) -> Any:
         return None
 
 
+def check_reasoning_values(values: list[Any]) -> None:
+    """Our own reasoning values hold JSON too, and the client may have written anything in them."""
+    ours = [value for value in values if isinstance(value, str) and value.startswith(PREFIX)]
+    if sum(map(len, ours)) <= MAX_VALUES:
+        return
+    texts = []
+    for value in ours:
+        with suppress(ValueError):  # A value that is not Base64 is never opened.
+            texts.append(urlsafe_b64decode(value.removeprefix(PREFIX)))
+    check_value_count(texts)
+
+
 def _decode(data: bytes, wanted: Container[str]) -> object:
     if len(data) <= _SMALL_BYTES:
         return _decode_whole(data, MAX_DEPTH)
@@ -63,11 +78,11 @@ def _decode(data: bytes, wanted: Container[str]) -> object:
     except (ValueError, RecursionError):
         # It is too deep, or no JSON object, or has half a surrogate pair, which only `loads` reads.
         _check_encoded_depth(data, MAX_DEPTH)
-        _check_value_count([data])
+        check_value_count([data])
         return loads(data, ANY)
 
     to_read = {name: bytes(raw) for name, raw in raw_fields.items() if name in wanted}
-    _check_value_count(list(to_read.values()))
+    check_value_count(list(to_read.values()))
     fields: Object = {}
     for name, raw in raw_fields.items():
         if name in to_read:
@@ -109,7 +124,7 @@ def _check_field_count(data: bytes) -> None:
             raise _too_many_values()
 
 
-def _check_value_count(texts: list[bytes]) -> None:
+def check_value_count(texts: list[bytes]) -> None:
     """Every value but the outermost follows a comma or an opening bracket."""
     if sum(map(len, texts)) <= MAX_VALUES:
         return

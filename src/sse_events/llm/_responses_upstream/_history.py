@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from .._converting._repairs import MISSING_RESULT, object_arguments
 from .._converting._request import DroppedNames, RequestError, pick, read
+from .._converting._request_json import check_value_count
 from .._protocol._calls import CUSTOM, FUNCTION, CallKind, unwrap_input
 from .._protocol._common import Object
 from .._protocol._json import dumps
@@ -141,6 +142,7 @@ class History:
         if call.type == "custom":
             kind, value = CUSTOM, inner.input or ""
         elif inner.name in self._custom_tools:  # It reached the client as a function call.
+            check_value_count([(inner.arguments or "").encode(errors="replace")])
             kind, value = CUSTOM, unwrap_input(inner.arguments or "")
         else:
             kind, value = FUNCTION, object_arguments(inner.arguments or "")

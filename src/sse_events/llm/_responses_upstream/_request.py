@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from .._converting._options import ReplyOptions
 from .._converting._request import DroppedNames, RequestError, pick, read, refuse
+from .._converting._request_json import check_reasoning_values
 from .._protocol._common import Object
 from .._protocol._json import present
 from ._history import History
@@ -83,6 +84,7 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
             tools.append(translate_tool(tool, f"tools[{index}]"))
         else:
             dropped.add(f"tools.{tool.type}")
+    check_reasoning_values(_reasoning_values(request.messages))
     history = History(dropped, {tool["name"] for tool in tools if tool["type"] == "custom"})
     for index, message in enumerate(request.messages):
         history.add(message, f"messages[{index}]")
@@ -112,6 +114,15 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
         model=request.model or "",
         json_output=bool(request.response_format and request.response_format.type != "text"),
     )
+
+
+def _reasoning_values(messages: list[Object]) -> list[object]:
+    """What may be our own values, found before the messages are known to be well formed."""
+    values = []
+    for message in messages:
+        if isinstance(details := message.get("reasoning_details"), list):
+            values += [detail.get("data") for detail in details if isinstance(detail, dict)]
+    return values
 
 
 def _output_limit(request: _Request) -> int | None:
