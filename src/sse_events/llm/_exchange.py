@@ -91,7 +91,7 @@ def translate_request(
         raise ValueError("to must be 'chat' or 'responses'")
     if isinstance(keep, str):
         raise TypeError("keep must be a collection of names, not one string")
-    converter: type[Converter[Any]]
+    converter: type[Converter]
     if to == "chat":
         fields_read, translate, converter = RESPONSES_FIELDS, to_chat, ChatToResponses
     else:

@@ -101,8 +101,9 @@ MANY = b"[" + b"[]," * 1_000_000 + b"[]]"
 @pytest.mark.parametrize(
     ("to", "name"), [("chat", "x"), ("chat", "metadata"), ("chat", "include"), ("responses", "x")]
 )
-def test_a_field_that_is_left_out_is_never_built(to, name):
-    body = request(name, MANY)
+@pytest.mark.parametrize("before", [b"", HALF_A_PAIR])
+def test_a_field_that_is_left_out_is_never_built(to, name, before):
+    body = request(name, MANY, before)
     assert name in translate_request(body, to=to).dropped
     assert peak_while(lambda: translate_request(body, to=to)) < 6 * len(body)
 
@@ -111,11 +112,9 @@ def test_a_field_that_is_left_out_is_never_built(to, name):
     "body",
     [
         request("tools", b'[{"type": "web_search", "filters": %b}]' % MANY),
-        request("x", MANY, HALF_A_PAIR),
         b"{%b}" % b",".join([b'"a":0'] * 1_000_001),
-        MANY,
     ],
-    ids=["nested", "half a pair", "fields", "no object"],
+    ids=["nested", "fields"],
 )
 def test_too_many_values_to_read_are_refused_before_they_are_built(body):
     def refuse():

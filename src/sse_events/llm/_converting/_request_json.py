@@ -8,9 +8,9 @@ from base64 import urlsafe_b64decode
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import Raw
+from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
 from .._protocol._common import Object
@@ -18,12 +18,14 @@ from .._protocol._json import ANY, BOM, loads
 from .._protocol._reasoning import PREFIX
 from ._request import RequestError
 
+T = TypeVar("T")
+
 # Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.
 MAX_DEPTH = 200
 MAX_VALUES = 1_000_000  # More than a context of a million tokens can hold.
 _SMALL_BYTES = 64 * 1024  # JSON of this size is cheap to decode, whatever it holds.
 
-_split_fields = Decoder(dict[str, Raw]).decode
+_RAW_FIELDS = Decoder(dict[str, Raw])
 
 # The steps of an outline, as signed bytes: the change in depth at a bracket or a comma.
 _OPEN, _CLOSE, _COMMA = b"\x01", b"\xff", b"\x00"
@@ -37,7 +39,7 @@ def decode_request(body: object, wanted: Container[str]) -> Object:
     if isinstance(body, bytes | bytearray | str):
         try:
             data = body.encode() if isinstance(body, str) else bytes(body)
-            body = _decode(data.removeprefix(BOM), wanted)
+            body = _decode_fields(data.removeprefix(BOM), wanted)
         except ValueError:
             raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
     if not isinstance(body, Mapping):
@@ -69,36 +71,31 @@ def check_reasoning_values(values: list[Any]) -> None:
     check_value_count(texts)
 
 
-def _decode(data: bytes, wanted: Container[str]) -> object:
+def _decode_fields(data: bytes, wanted: Container[str]) -> object:
     if len(data) <= _SMALL_BYTES:
-        return _decode_whole(data, MAX_DEPTH)
+        return _decode(data, ANY, MAX_DEPTH)
     _check_field_count(data)
     try:
-        raw_fields = _split_fields(data)
-    except (ValueError, RecursionError):
-        # It is too deep, or no JSON object, or has half a surrogate pair, which only `loads` reads.
-        _check_encoded_depth(data, MAX_DEPTH)
-        check_value_count([data])
-        return loads(data, ANY)
-
+        raw_fields = _decode(data, _RAW_FIELDS, MAX_DEPTH)
+    except ValidationError:  # It is JSON of another type than an object.
+        return None
     to_read = {name: bytes(raw) for name, raw in raw_fields.items() if name in wanted}
     check_value_count(list(to_read.values()))
     fields: Object = {}
     for name, raw in raw_fields.items():
         if name in to_read:
-            fields[name] = _decode_whole(to_read.pop(name), MAX_DEPTH - 1)
+            fields[name] = _decode(to_read.pop(name), ANY, MAX_DEPTH - 1)
         elif (encoded := bytes(raw)) != b"null":
-            encoded.decode()  # msgspec does not check the UTF-8 that it skips.
             _check_encoded_depth(encoded, MAX_DEPTH - 1)
             fields[name] = raw
     return fields
 
 
-def _decode_whole(data: bytes, max_depth: int) -> Any:
+def _decode(data: bytes, decoder: Decoder[T], max_depth: int) -> T:
     try:
-        return loads(data, ANY)
+        return loads(data, decoder)
     except ValueError:
-        _check_encoded_depth(data, max_depth)  # The decoder's error does not say that.
+        _check_encoded_depth(data, max_depth)  # The decoder's error does not tell this cause.
         raise
 
 
