@@ -55,7 +55,7 @@ class FastPath:
         started: float,
         max_bytes: int,
     ) -> FastPath:
-        """`stats` and `progress` have slots. `max_bytes` is the lower of the assembler's two limits."""
+        """`stats` and `progress` have slots. `max_bytes` is the assembler's lower limit."""
 
     @property
     def taken(self) -> int:

@@ -98,6 +98,10 @@ class AsyncStream(BaseStream):
         else:
             await self._release_quietly()
 
+    def _map_frames(self, fn: Mapper[T]) -> "AsyncView[T]":
+        """As `map`, with the frames that have no data too."""
+        return MappedView(self, fn, require_done=False)
+
     async def _finalise(self) -> None:
         # In this task: another could not reset a context variable that the generator has set.
         if self._reader.reading or not (generator := take(self._generator)):

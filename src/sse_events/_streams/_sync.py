@@ -89,6 +89,11 @@ class Stream(BaseStream):
         else:
             self._release_quietly()
 
+    def _map_frames(self, fn: Mapper[T]) -> Iterator[T]:
+        """As `map`, with the frames that have no data too."""
+        self._take_view()
+        return self._values(fn, require_done=False)
+
     def _items(self) -> Iterator[Any]:
         return self._reader.view(self._chunks, ViewGuard(self, reads=True), self._finish())
 

@@ -7,6 +7,8 @@ except ModuleNotFoundError as error:
         "sse_events.llm needs msgspec: pip install 'sse-events[llm]'", name=error.name
     ) from None
 
+from ._answer._streams import AnswerStream, AsyncAnswerStream
+from ._answer._values import Answer, AnswerError, Delta, ToolCall, Usage
 from ._chat_upstream._converter import ChatToResponses
 from ._converting._error_response import ErrorResponse, translate_error
 from ._converting._request import RequestError
@@ -19,8 +21,13 @@ from ._relay import Relay
 from ._responses_upstream._converter import ResponsesToChat
 
 __all__ = [
+    "Answer",
+    "AnswerError",
+    "AnswerStream",
+    "AsyncAnswerStream",
     "BrokenStreamError",
     "ChatToResponses",
+    "Delta",
     "ErrorResponse",
     "Exchange",
     "Outcome",
@@ -30,6 +37,8 @@ __all__ = [
     "RequestError",
     "ResponsesToChat",
     "Stats",
+    "ToolCall",
+    "Usage",
     "pump",
     "translate_error",
     "translate_request",

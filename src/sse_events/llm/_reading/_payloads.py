@@ -63,6 +63,7 @@ class PayloadReader:
         # As `feed`, but only for a chunk that is one fitting frame; for any other it returns false.
         # A relay tries it first, since a Python call costs about as much as the whole frame.
         self.feed_fast = self._fast.feed
+        self.take_fast = self._fast.take  # The same for `read` and one frame.
         self._follow(protocol)
 
     @property

@@ -13,10 +13,10 @@ from io import StringIO
 from msgspec import Raw
 
 from .._converting._failure import Failure
+from .._converting._functions import open_as_function
 from .._converting._options import ReplyOptions
 from .._converting._output import ItemList, JSONArray, OutputLimit, Text
 from .._converting._writer import Call, TextKind, WireWriter
-from .._protocol._calls import INPUT_CLOSE, INPUT_OPEN, escape_input
 from .._protocol._common import Citation, Logprob, Object
 from .._protocol._json import dumps, present
 from .._protocol._reasoning import ReasoningState, pack
@@ -57,30 +57,6 @@ class _BodyText(Text):
     def add(self, delta: str) -> None:
         self._keep_as_json(delta)
         self._field.write(delta)
-
-
-class _CustomInput(Text):
-    """A custom tool's input. Chat's chunks have only functions, so it is one's string argument."""
-
-    __slots__ = ("wrapper",)
-
-    def __init__(self, limit: OutputLimit, wrapper: Text) -> None:
-        super().__init__(limit)
-        self.wrapper = wrapper
-
-    def add(self, delta: str) -> None:
-        opening = "" if self.wrapper.length else INPUT_OPEN
-        self.wrapper.add(opening + escape_input(delta))  # This counts it.
-        self._buffer.write(delta)
-
-
-class _CustomCall(Call):
-    __slots__ = ()
-    arguments: _CustomInput
-
-    def close(self) -> None:
-        super().close()
-        self.arguments.wrapper.add(INPUT_CLOSE)
 
 
 class ChatWriter(WireWriter):
@@ -143,13 +119,7 @@ class ChatWriter(WireWriter):
             text = _StreamedText(self._limit, self.out, frame)
         else:
             text = _BodyText(self._limit, self._gathered[index])
-        if custom:
-            call: Call = _CustomCall(id, name, custom, _CustomInput(self._limit, text))
-        else:
-            call = Call(id, name, custom, text)
-        if arguments or custom:
-            call.arguments.add(arguments)
-        return call
+        return open_as_function(self._limit, text, id, name, custom, arguments)
 
     def cite(self, citation: Citation, offset: int) -> None:
         annotation = {"type": "url_citation", "url_citation": citation.shifted(offset)}

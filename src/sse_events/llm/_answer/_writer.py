@@ -1,0 +1,123 @@
+"""The writer whose client takes values: it queues each delta, and keeps the answer."""
+
+from collections import deque
+
+from .._converting._failure import Failure
+from .._converting._functions import open_as_function
+from .._converting._options import ReplyOptions
+from .._converting._output import ItemList, OutputLimit, Text
+from .._converting._writer import Call, TextKind, Writer
+from .._protocol._common import Object
+from .._protocol._json import dumps
+from .._reading._progress import Progress
+from ._values import Delta, DeltaKind, ToolCall
+
+_new = tuple.__new__  # Twice as fast as calling a named tuple's class.
+
+
+def whole_characters(text: str) -> str:
+    """Join the halves of surrogate pairs. A half that is left alone becomes U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class _QueuedText(Text):
+    """Text whose every delta is queued, in whole characters: servers cut an emoji in two.
+
+    It is kept as UTF-8. On CPython 3.11 a `StringIO` keeps each delta as an object of its own,
+    which takes fifteen times the size of a token.
+    """
+
+    __slots__ = ("_call", "_half", "_length", "_queue", "_utf8", "kind")
+
+    def __init__(
+        self, limit: OutputLimit, queue: deque[Delta], kind: DeltaKind, call: int | None
+    ) -> None:
+        super().__init__(limit)
+        self.kind = kind
+        self._queue = queue
+        self._call = call
+        self._half = ""  # A high surrogate that waits for the next delta.
+        self.clear()
+
+    @property
+    def length(self) -> int:
+        return self._length
+
+    def value(self) -> str:
+        return self._utf8.decode(errors="surrogatepass")
+
+    def clear(self) -> None:
+        self._utf8, self._length = bytearray(), 0
+
+    def add(self, delta: str) -> None:
+        encoded = delta.encode("utf-8", "surrogatepass")
+        self._limit.spend(len(encoded))
+        self._utf8 += encoded
+        self._length += len(delta)
+        if self._half or not delta.isascii():
+            delta, self._half = self._half + delta, ""
+            if "\ud800" <= delta[-1] <= "\udbff":
+                delta, self._half = delta[:-1], delta[-1]
+            delta = whole_characters(delta)
+        if delta:
+            self._queue.append(_new(Delta, (self.kind, delta, self._call)))
+
+    def flush(self) -> None:
+        if self._half:
+            self._queue.append(Delta(self.kind, whole_characters(self._half), self._call))
+            self._half = ""
+
+
+class AnswerWriter(Writer):
+    def __init__(
+        self, options: ReplyOptions, progress: Progress, limit: OutputLimit, queue: deque[Delta]
+    ) -> None:
+        super().__init__(options, progress, limit)
+        self.failure: Failure | None = None
+        self.carried: list[Object] = []  # A Responses upstream's reasoning items.
+        self._queue = queue
+        self._texts: list[_QueuedText] = []
+        self._calls: ItemList[tuple[Call, Text]] = ItemList(limit)  # With its arguments as JSON.
+
+    def open_text(self, kind: TextKind) -> Text:
+        return self._open(kind, None)
+
+    def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
+        text = self._open("arguments", len(self._calls))
+        call = open_as_function(self._limit, text, id, name, custom, arguments)
+        self._calls.add((call, text), id, name)
+        return call
+
+    def carry(self, item: Object) -> None:
+        self._limit.spend(len(dumps(item)))
+        self.carried.append(item)
+
+    def complete(self, finish_reason: str | None) -> None:
+        self._flush()
+
+    def fail(self, failure: Failure) -> None:
+        self._flush()
+        self.failure = failure
+
+    def text(self, kind: TextKind) -> str:
+        return "".join(
+            [whole_characters(each.value()) for each in self._texts if each.kind == kind]
+        )
+
+    def whole_calls(self) -> list[tuple[ToolCall, bool]]:
+        """Each call that was not cut, and whether it is a custom tool's."""
+        return [
+            (ToolCall(call.id, call.name, whole_characters(text.value())), call.custom)
+            for call, text in self._calls
+            if call.whole
+        ]
+
+    def _open(self, kind: DeltaKind, call: int | None) -> Text:
+        self._texts.append(text := _QueuedText(self._limit, self._queue, kind, call))
+        return text
+
+    def _flush(self) -> None:
+        for text in self._texts:
+            text.flush()
