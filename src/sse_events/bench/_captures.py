@@ -10,7 +10,13 @@ from ._race import Race, Result, Row, Suite
 LONG = 150  # With so many events, a stream's deltas outweigh its start and its end.
 
 
-def suite(name: str, races: Callable[[], Iterable[Race]], packages: Sequence[str]) -> Suite:
+def suite(
+    name: str,
+    races: Callable[[], Iterable[Race]],
+    packages: Sequence[str],
+    group: Callable[[str], str] | None = None,
+) -> Suite:
+    """`group` names the group of a workload, if there are several to sum up apart."""
     events: dict[str, int] = {}
 
     def counted() -> Iterator[Race]:
@@ -18,7 +24,13 @@ def suite(name: str, races: Callable[[], Iterable[Race]], packages: Sequence[str
             events[race.workload] = race.events
             yield race
 
-    return Suite(name, counted, 0.2, packages, lambda results: summarize(results, events))
+    def summarize_groups(results: list[Result]) -> list[Row]:
+        if group is None:
+            return summarize(results, events)
+        groups = groupby(results, lambda result: group(result.workload))
+        return [{"group": key, **row} for key, each in groups for row in summarize([*each], events)]
+
+    return Suite(name, counted, 0.2, packages, summarize_groups)
 
 
 def summarize(results: list[Result], events: Mapping[str, int]) -> list[Row]:

@@ -1,0 +1,137 @@
+"""`AnswerStream` against the openai SDK's two ways to stream, from the request to the last delta.
+
+Each contender takes every delta and yields the text. Ours and `.stream()` also build the answer.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+from ..clients import open_stream
+from . import _captures
+from ._llm_workloads import PROTOCOLS, Answer, built_in
+from ._race import Contender, Race, Result, Row, Suite
+
+DELTAS = 500
+OURS, PLAIN, HELPER = "AnswerStream", "openai stream=True", "openai .stream()"
+PACKAGES = ["msgspec", "httpx", "httpx2", "openai"]
+
+_MESSAGES = [{"role": "user", "content": "Hello"}]
+_TEXT_DELTA = "response.output_text.delta"
+
+
+def _ours(http: Any, url: str) -> Iterator[str]:
+    from ..llm import AnswerStream
+
+    request = {"model": "m", "messages": _MESSAGES, "stream": True}
+    with (
+        http.stream("POST", url, json=request) as response,
+        AnswerStream(open_stream(response)) as stream,
+    ):
+        for delta in stream:
+            if delta.kind == "text":
+                yield delta.text
+        stream.answer()
+
+
+def _chat_plain(client: Any) -> Iterator[str]:
+    for chunk in client.chat.completions.create(model="m", messages=_MESSAGES, stream=True):
+        if chunk.choices and (text := chunk.choices[0].delta.content):
+            yield text
+
+
+def _chat_helper(client: Any) -> Iterator[str]:
+    with client.chat.completions.stream(model="m", messages=_MESSAGES) as stream:
+        for event in stream:
+            if event.type == "content.delta":
+                yield event.delta
+
+
+def _responses_plain(client: Any) -> Iterator[str]:
+    for event in client.responses.create(model="m", input="Hello", stream=True):
+        if event.type == _TEXT_DELTA:
+            yield event.delta
+
+
+def _responses_helper(client: Any) -> Iterator[str]:
+    with client.responses.stream(model="m", input="Hello") as stream:
+        for event in stream:
+            if event.type == _TEXT_DELTA:
+                yield event.delta
+
+
+_SDK_READERS = {
+    "chat": {PLAIN: _chat_plain, HELPER: _chat_helper},
+    "responses": {PLAIN: _responses_plain, HELPER: _responses_helper},
+}
+
+
+def _http_client(httpx: Any, chunks: list[bytes] | None) -> Any:
+    """A client for real sockets, or one that is answered with these chunks from memory."""
+    if chunks is None:
+        return httpx.Client(verify=False, trust_env=False)
+    headers = {"Content-Type": "text/event-stream"}
+    transport = httpx.MockTransport(
+        lambda request: httpx.Response(200, headers=headers, content=iter(chunks))
+    )
+    return httpx.Client(transport=transport)
+
+
+def _contender(read: Callable[..., Iterator[str]], *arguments: Any) -> Contender:
+    def contender(chunks: Iterable[bytes]) -> Iterator[str]:
+        return read(*arguments)  # The transport has the chunks already.
+
+    return contender
+
+
+def _race(answer: Answer, in_memory: bool) -> Race:
+    import httpx
+    import httpx2
+    from openai import OpenAI
+
+    from ._loopback import publish
+
+    url = "http://in-memory.invalid" if in_memory else publish(answer.chunks)
+    chunks = answer.chunks if in_memory else None
+    sdk = OpenAI(api_key="-", base_url=url, max_retries=0, http_client=_http_client(httpx2, chunks))
+    contenders = {OURS: _contender(_ours, _http_client(httpx, chunks), url)}
+    for name, read in _SDK_READERS[answer.protocol].items():
+        contenders[name] = _contender(read, sdk)
+    return Race(
+        f"{answer.protocol}, {answer.name}, {'in memory' if in_memory else 'over a socket'}",
+        answer.chunks,
+        len(answer.payloads),
+        contenders,
+        lambda texts: "".join(texts) == answer.text,
+        [PLAIN, HELPER],
+    )
+
+
+def races(answers: Sequence[Answer]) -> Iterator[Race]:
+    for in_memory, answer in product((True, False), answers):
+        if answer.protocol in PROTOCOLS:
+            yield _race(answer, in_memory)
+
+
+def _built_in_races() -> Iterator[Race]:
+    return races([built_in(protocol, "text", DELTAS) for protocol in PROTOCOLS])
+
+
+def _summarize(results: list[Result]) -> list[Row]:
+    ours = {r.workload: r.ns_per_event for r in results if r.contender == OURS}
+    return [
+        {"workload": r.workload, "against": r.contender, "speed": r.ns_per_event / own}
+        for r in results
+        if r.peer and r.ns_per_event and (own := ours[r.workload])
+    ]
+
+
+def on_captures(answers: Sequence[Answer]) -> Suite:
+    def transport(workload: str) -> str:
+        return workload.rpartition(", ")[2]
+
+    return _captures.suite("answer-captures", partial(races, answers), PACKAGES, transport)
+
+
+SUITE = Suite("answers", _built_in_races, 1.0, PACKAGES, _summarize)
