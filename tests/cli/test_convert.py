@@ -78,3 +78,71 @@ def test_without_the_extra_it_says_what_to_install(args):
     ran = subprocess.run([sys.executable, "-c", bare, *args], capture_output=True, input=b"")
     assert ran.returncode == 1
     assert ran.stderr == b"sse-events: this needs msgspec: pip install 'sse-events[llm]'\n"
+
+
+@pytest.mark.parametrize("lost", [1, 2])
+@pytest.mark.parametrize(("args", "stream"), [(TO_RESPONSES, CHAT), (TO_CHAT, RESPONSES)])
+def test_a_capture_that_an_editor_trimmed_is_not_blamed_on_the_upstream(cli, args, stream, lost):
+    status, _, err = cli(*args, stream[:-lost])
+    assert (status, "no blank line" in err, "upstream" in err) == (1, True, False)
+
+
+def test_a_file_needs_its_protocols(cli):
+    status, _, err = cli("convert", "--from", "chat", CHAT)
+    assert (status, "--from and --to are required" in err) == (2, True)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Makes a gateway's capture of a Responses client with a custom tool."""
+
+    def make(settings=None, request=None, response=None, log=None):
+        call = {"index": 0, "id": "c", "function": {"name": "run", "arguments": '{"input":"ls"}'}}
+        tools = [{"type": "custom", "name": "run"}]
+        files = {
+            "capture.json": {"version": 1, "protocol": "chat", "set": {"model": "m"}}
+            | (settings or {}),
+            "client-request.body": {"input": "Hi", "tools": tools, "stream": True}
+            | (request or {}),
+            **({"log.json": log} if log else {}),
+        }
+        for name, value in files.items():
+            (tmp_path / name).write_text(json.dumps(value))
+        response = response or sse(chunk(tool_calls=[call]), chunk("tool_calls"), DONE)
+        (tmp_path / "upstream-response.body").write_bytes(response)
+        return tmp_path
+
+    return make
+
+
+def test_a_captured_folder_is_replayed_with_its_request(cli, folder):
+    status, out, _ = cli("convert", folder(log={"upstream_status": 200}))
+    [item] = payloads(out)[-1]["response"]["output"]
+    assert (status, item["type"], item["input"]) == (0, "custom_tool_call", "ls")
+
+
+def test_a_replay_for_a_client_that_asked_for_no_stream_is_one_body(cli, folder):
+    status, out, _ = cli(*TO_RESPONSES, folder(request={"stream": False}))
+    assert (status, json.loads(out)["status"]) == (0, "completed")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"settings": {"route": "transparent"}}, "converted nothing"),
+        ({"settings": {"version": 2}}, "capture.json"),
+        ({"request": {"input": 5}}, "the request is refused"),
+        ({"log": {"upstream_status": 429}}, "status 429"),
+        ({"log": {"upstream_status": None}}, "never answered"),
+        ({"response": b'{"error":{"message":"m"}}'}, "upstream_error"),
+        ({"response": sse(chunk(content="hi"))}, "truncated"),
+    ],
+)
+def test_a_replay_that_fails_names_the_cause(cli, folder, files, cause):
+    status, _, err = cli("convert", folder(**files))
+    assert (status, cause in err) == (1, True), err
+
+
+def test_a_folder_must_be_a_capture_and_agree_with_the_flags(cli, folder, tmp_path):
+    assert "has no capture.json" in cli("convert", tmp_path).err
+    assert cli(*TO_CHAT, folder()).status == 2

@@ -1,10 +1,13 @@
 import gzip
 import io
 import json
+import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from sse_events.cli import _inspect
 from tests import reference
 from tests.reference import BOM
 from tests.shared import shared_files
@@ -122,3 +125,59 @@ def test_what_is_not_an_event_stream_is_named_but_not_quoted(cli, body, cause):
     assert "not an event stream" in err
     assert cause in err
     assert "secret" not in err
+
+
+@pytest.mark.parametrize(
+    ("args", "piped"),
+    [
+        (["inspect"], "inspect"),
+        (["bench"], "bench -"),
+    ],
+)
+def test_a_url_is_answered_with_the_curl_pipe(cli, args, piped):
+    status, _, err = cli(*args, "https://example.com/feed?a=1&b")
+    assert status == 1
+    assert f"curl -sN 'https://example.com/feed?a=1&b' | sse-events {piped}" in err
+
+
+@pytest.mark.parametrize("view", ["--raw", "--data"])
+def test_a_flood_of_comments_costs_a_small_multiple_of_its_frame(cli, view):
+    flood = b": error\n" + b":\n" * 200_000 + b"\n"
+    cli("inspect", view, b"")  # What the first run imports is not the flood's cost.
+    tracemalloc.start()
+    try:
+        assert cli("inspect", view, flood).status == 0
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(flood)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def paced(monkeypatch):
+    """Reads that come half a second in, and 2 s in with two frames."""
+    clock = SimpleNamespace(now=100.0)
+
+    def read_chunks(path):
+        for time, chunk in (0.2, b"da"), (0.5, b"ta: a\n\n"), (2.0, b": b\n\ndata: c\n\n"):
+            clock.now = 100 + time
+            yield chunk
+
+    monkeypatch.setattr(_inspect, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(_inspect, "read_chunks", read_chunks)
+
+
+@pytest.mark.usefixtures("paced")
+def test_times_say_when_each_frame_was_complete_and_the_gap_before_it(cli):
+    assert b"5 bytes, at 2.000 s (+1500.0 ms)\n  : b\n" in cli("inspect", "--times").out
+
+
+@pytest.mark.usefixtures("paced")
+def test_times_in_json_are_seconds(cli):
+    records = map(json.loads, io.BytesIO(cli("inspect", "--times", "--json").out))
+    assert [(each["time"], each["gap"]) for each in records] == [(0.5, 0.5), (2, 1.5), (2, 0)]
+
+
+@pytest.mark.parametrize("view", ["--raw", "--data", "--stats", "--answer"])
+def test_times_go_with_no_view_that_has_no_place_for_them(cli, view):
+    status, _, err = cli("inspect", "--times", view, STREAM)
+    assert (status, "--times goes with" in err) == (2, True)

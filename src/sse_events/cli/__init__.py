@@ -26,6 +26,13 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _piped(args: argparse.Namespace) -> str:
+    """How the same subcommand reads standard input."""
+    if args.command == "convert":
+        return f"convert --from {args.source} --to {args.target}"
+    return "bench -" if args.command == "bench" else str(args.command)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     parser = argparse.ArgumentParser(
@@ -39,4 +46,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         )
     args = parser.parse_args(argv)
-    return exit_status(lambda: COMMANDS[args.command].run(args))
+    return exit_status(_piped(args), lambda: COMMANDS[args.command].run(args))

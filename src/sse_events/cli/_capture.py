@@ -20,6 +20,11 @@ _SIGNS = {
 }
 
 
+def _has_field(frame: Frame) -> bool:
+    """This avoids `frame.lines`, which for a flood of comments is many times the frame's size."""
+    return any(value is not None for value in (frame.data, frame.event, frame.id, frame.retry))
+
+
 def read_frames(chunks: Iterable[bytes], assembler: Assembler) -> Iterator[list[Frame]]:
     """The frames that each chunk completes. After the last, this raises if the end was bad."""
     head = b""
@@ -27,7 +32,7 @@ def read_frames(chunks: Iterable[bytes], assembler: Assembler) -> Iterator[list[
 
     def seen(frames: list[Frame]) -> list[Frame]:
         nonlocal has_fields
-        has_fields = has_fields or any(line.name in FIELDS for f in frames for line in f.lines)
+        has_fields = has_fields or any(map(_has_field, frames))
         return frames
 
     try:
@@ -65,3 +70,10 @@ def refuse_other_formats(head: bytes) -> None:
         causes = (cause for signs, cause in _SIGNS.items() if start.startswith(signs))
         cause = next(causes, "it has no data, event, id or retry field")
     raise CommandError(f"the input is not an event stream: {cause}")
+
+
+def ends_inside_frame(discarded_bytes: int) -> str:
+    return (
+        f"no blank line ends the input's last {discarded_bytes} bytes, so they are no frame. "
+        "The stream was cut, or an editor removed that line"
+    )

@@ -1,9 +1,14 @@
-"""Convert a stream between Chat Completions and Responses."""
+"""Convert a stream between Chat Completions and Responses, or replay a gateway's capture."""
 
 import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ._capture import HEAD_BYTES, refuse_other_formats
+from ._capture import HEAD_BYTES, ends_inside_frame, refuse_other_formats
 from ._shell import CommandError, UsageError, add_input, add_limits, needs_extra, read_chunks, write
+
+if TYPE_CHECKING:
+    from ..llm import Relay
 
 PROTOCOLS = ("chat", "responses")
 
@@ -11,21 +16,37 @@ PROTOCOLS = ("chat", "responses")
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input(parser)
     add = parser.add_argument
-    add("--from", dest="source", choices=PROTOCOLS, required=True, help="the input's protocol")
-    add("--to", dest="target", choices=PROTOCOLS, required=True, help="the output's protocol")
+    add("--from", dest="source", choices=PROTOCOLS, help="the input's protocol")
+    add("--to", dest="target", choices=PROTOCOLS, help="the output's protocol")
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.source == args.target:
+    is_folder = args.file != "-" and Path(args.file).is_dir()
+    if not (is_folder or (args.source and args.target)):
+        raise UsageError("--from and --to are required, unless FILE is a gateway's capture folder")
+    if args.source and args.source == args.target:
         raise UsageError("--from and --to must differ")
     with needs_extra("llm"):
-        from ..llm import ChatToResponses, Reason, ResponsesToChat
+        from ..llm import ChatToResponses, ResponsesToChat
+        from ._replay import load
 
-    converter = ChatToResponses if args.source == "chat" else ResponsesToChat
-    relay = converter(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
+    limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
+    if is_folder:
+        source, exchange, response = load(Path(args.file))
+        if args.source not in (None, source) or args.target == source:
+            raise UsageError(f"the captured upstream speaks {source}: leave out --from and --to")
+        _convert(exchange.relay(**limits), str(response), source, args)
+    else:
+        converter = ChatToResponses if args.source == "chat" else ResponsesToChat
+        _convert(converter(**limits), args.file, args.source, args)
+
+
+def _convert(relay: "Relay", path: str, source: str, args: argparse.Namespace) -> None:
+    from ..llm import Reason
+
     head = b""
-    for chunk in read_chunks(args.file):
+    for chunk in read_chunks(path):
         head += chunk[: HEAD_BYTES - len(head)]
         write(relay.feed(chunk))
         if relay.outcome:
@@ -34,11 +55,15 @@ def run(args: argparse.Namespace) -> None:
 
     if relay.outcome and (message := relay.outcome.message):
         reason, stats = relay.outcome.reason, relay.stats
-        if not stats.events:
+        if not (stats.events or stats.saw_error):
             refuse_other_formats(head)
-        if reason is Reason.SIZE_LIMIT:  # The frame at fault was never counted.
+        # In these two cases the frame at fault was never counted.
+        if reason is Reason.SIZE_LIMIT:
             flags = "--max-frame-bytes" + (" or --max-line-bytes" if args.max_line_bytes else "")
             raise CommandError(f"{reason} at frame {stats.frames + 1}: it is over {flags}")
+        if reason is Reason.TRUNCATED and stats.discarded_bytes:
+            cause = ends_inside_frame(stats.discarded_bytes)
+            raise CommandError(f"{reason} at frame {stats.frames + 1}: {cause}")
         unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model
-        hint = f" Is the input a {args.source} stream?" if unrecognised else ""
+        hint = f" Is the input a {source} stream?" if unrecognised else ""
         raise CommandError(f"{reason} at frame {stats.frames}: {message}{hint}")

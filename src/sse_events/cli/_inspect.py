@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from .._errors import SizeLimitError, SSEError
 from ._capture import FIELDS, read_frames
 from ._shell import (
     CommandError,
+    UsageError,
     add_input,
     add_limits,
     escape,
@@ -22,11 +24,16 @@ from ._shell import (
 
 @dataclass
 class _Counts:
-    """What came before a frame."""
+    """What came before a frame, and when it came itself."""
 
     frames: int = 0
     events: int = 0
     size: int = 0
+    time: float | None = None  # Seconds since the start, if times are shown.
+    gap: float = 0.0  # Seconds since the frame before.
+
+    def arrive(self, time: float) -> None:
+        self.time, self.gap = time, time - (self.time or 0.0)
 
     def add(self, frame: Frame) -> None:
         self.frames += 1
@@ -47,6 +54,8 @@ def _plural(count: int, unit: str) -> str:
 
 def _readable(frame: Frame, before: _Counts) -> bytes:
     shown = [f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}"]
+    if before.time is not None:
+        shown[0] += f", at {before.time:.3f} s (+{before.gap * 1000:.1f} ms)"
     for line in frame.lines:
         shown.append(escape(line.raw.rstrip(b"\r\n").decode("utf-8", "backslashreplace")))
     return "\n  ".join(shown).encode() + b"\n"
@@ -59,7 +68,7 @@ def _json(frame: Frame, before: _Counts) -> bytes:
             comments.append(value.decode("utf-8", "replace"))
         elif name not in FIELDS:
             unknown.append([part.decode("utf-8", "replace") for part in (name, value)])
-    record = {
+    record: dict[str, object] = {
         "offset": before.size,
         "size": len(frame.raw),
         "event": frame.event,
@@ -69,6 +78,8 @@ def _json(frame: Frame, before: _Counts) -> bytes:
         "comments": comments,
         "unknown": unknown,
     }
+    if before.time is not None:
+        record |= {"time": round(before.time, 6), "gap": round(before.gap, 6)}
     return json.dumps(record).encode() + b"\n"
 
 
@@ -96,12 +107,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     views.add_argument(
         "--stats", action="store_true", help="no frames, and a relay's telemetry as JSON at the end"
     )
+    views.add_argument(
+        "--answer", action="store_true", help="an LLM's text as it comes, then its calls and usage"
+    )
+    parser.add_argument(
+        "--times", action="store_true", help="add when each frame arrived, and the gap before it"
+    )
     parser.set_defaults(view=_readable)
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.stats:
+    if args.times and (args.stats or args.answer or args.view not in (_readable, _json)):
+        raise UsageError("--times goes with the default view or with --json")
+    if args.answer:
+        with needs_extra("llm"):
+            from ._answer import show_answer
+        show_answer(args)
+    elif args.stats:
         _show_stats(args)
     else:
         _show_frames(args, read_chunks(args.file), args.view)
@@ -134,10 +157,14 @@ def _show_stats(args: argparse.Namespace) -> None:
 def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes], view: _View) -> None:
     assembler = Assembler(args.max_frame_bytes, args.max_line_bytes)
     counts = _Counts()
+    started = time.monotonic()
     try:
         for frames in read_frames(chunks, assembler):
+            arrived = time.monotonic() - started
             output = bytearray()
             for frame in frames:
+                if args.times:
+                    counts.arrive(arrived)
                 output += view(frame, counts)
                 counts.add(frame)
             write(bytes(output))

@@ -4,6 +4,7 @@ import argparse
 import errno
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ class UsageError(CommandError):
     """Arguments that are wrong in a way that the parser cannot see."""
 
 
-def exit_status(command: Callable[[], None]) -> int:
+def exit_status(name: str, command: Callable[[], None]) -> int:
     """Run a subcommand, and turn what it raises into a message and a status."""
     try:
         command()
@@ -46,11 +47,19 @@ def exit_status(command: Callable[[], None]) -> int:
     except SSEError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = _explain(error, name)
     else:
         return 0
     note(f"sse-events: {message}")
     return FAILED
+
+
+def _explain(error: OSError, command: str) -> str:
+    path = str(error.filename or "")
+    if path.lower().startswith(("http://", "https://")):
+        pipe = f"curl -sN {shlex.quote(path)} | sse-events {command}"
+        return f"FILE cannot be a URL. Pipe the stream in: {pipe}"
+    return f"{path}: {error.strerror}" if path else str(error)
 
 
 @contextmanager
@@ -104,12 +113,12 @@ def read_chunks(path: str) -> Iterator[bytes]:
             yield chunk
 
 
-def write(output: bytes) -> None:
+def write(output: bytes, keep: str = "\n") -> None:
     """Send bytes to standard output now. A terminal gets them as text that cannot command it."""
     if sys.stdout is None:  # It was closed before Python started.
         raise BrokenPipeError
     if sys.stdout.isatty():
-        output = escape(output.decode("utf-8", "backslashreplace"), keep="\n").encode()
+        output = escape(output.decode("utf-8", "backslashreplace"), keep).encode()
     try:
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()

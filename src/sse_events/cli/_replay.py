@@ -1,0 +1,60 @@
+"""Reads the folder that `gateway --capture` writes for one request."""
+
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct, field, json
+
+from ..llm import Exchange, RequestError, translate_request
+from ._shell import CommandError
+
+T = TypeVar("T")
+
+
+class _Settings(Struct):
+    version: Literal[1]
+    protocol: Literal["chat", "responses"]
+    route: Literal["converted", "transparent"] = "converted"
+    overrides: dict[str, Any] = field(default_factory=dict, name="set")
+    keep: tuple[str, ...] = field(default=(), name="pass")
+
+
+class _Log(Struct):
+    upstream_status: int | None = 200
+
+
+class Replay(NamedTuple):
+    protocol: str  # The upstream's.
+    exchange: Exchange
+    response: Path  # The upstream's body.
+
+
+def _read(path: Path, shape: type[T]) -> T:
+    try:
+        return json.decode(path.read_text("utf-8-sig"), type=shape)
+    except ValueError as error:
+        raise CommandError(f"{path}: {error}") from None
+
+
+def load(folder: Path) -> Replay:
+    """Translate the captured request again, as the gateway did."""
+    response = folder / "upstream-response.body"
+    if not (folder / "capture.json").exists():
+        raise CommandError(f"{folder} has no capture.json: name the folder of one captured request")
+    settings = _read(folder / "capture.json", _Settings)
+    if settings.route == "transparent":
+        raise CommandError(f"the gateway converted nothing here: try sse-events inspect {response}")
+    request = (folder / "client-request.body").read_bytes()
+    try:
+        exchange = translate_request(
+            request, to=settings.protocol, overrides=settings.overrides, keep=settings.keep
+        )
+    except RequestError as error:
+        raise CommandError(f"the request is refused: {error}") from None
+    log = folder / "log.json"
+    status = _read(log, _Log).upstream_status if log.exists() else 200
+    if status is None:
+        raise CommandError(f"the upstream never answered: see {log}")
+    if status >= 300:
+        raise CommandError(f"the upstream answered with status {status}: see {response}")
+    return Replay(settings.protocol, exchange, response)
