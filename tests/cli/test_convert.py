@@ -146,3 +146,9 @@ def test_a_replay_that_fails_names_the_cause(cli, folder, files, cause):
 def test_a_folder_must_be_a_capture_and_agree_with_the_flags(cli, folder, tmp_path):
     assert "has no capture.json" in cli("convert", tmp_path).err
     assert cli(*TO_CHAT, folder()).status == 2
+
+
+def test_a_url_is_answered_with_the_curl_pipe(cli):
+    status, _, err = cli(*TO_CHAT, "http://example.com/v1")
+    assert status == 1
+    assert "curl -sN http://example.com/v1 | sse-events convert --from responses --to chat" in err

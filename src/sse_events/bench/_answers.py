@@ -3,7 +3,9 @@
 Each contender takes every delta and yields the text. Ours and `.stream()` also build the answer.
 """
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import Any
@@ -22,12 +24,13 @@ _TEXT_DELTA = "response.output_text.delta"
 
 
 def _ours(http: Any, url: str) -> Iterator[str]:
-    from ..llm import AnswerStream
+    from ..llm import AnswerError, AnswerStream
 
     request = {"model": "m", "messages": _MESSAGES, "stream": True}
     with (
         http.stream("POST", url, json=request) as response,
         AnswerStream(open_stream(response)) as stream,
+        suppress(AnswerError),  # A capture may be cut. The check of its text says if we gave up.
     ):
         for delta in stream:
             if delta.kind == "text":
@@ -37,12 +40,15 @@ def _ours(http: Any, url: str) -> Iterator[str]:
 
 def _chat_plain(client: Any) -> Iterator[str]:
     for chunk in client.chat.completions.create(model="m", messages=_MESSAGES, stream=True):
-        if chunk.choices and (text := chunk.choices[0].delta.content):
+        if chunk.choices and isinstance(text := chunk.choices[0].delta.content, str):
             yield text
 
 
 def _chat_helper(client: Any) -> Iterator[str]:
-    with client.chat.completions.stream(model="m", messages=_MESSAGES) as stream:
+    with (
+        warnings.catch_warnings(action="ignore"),  # It warns of each delta with a list of parts.
+        client.chat.completions.stream(model="m", messages=_MESSAGES) as stream,
+    ):
         for event in stream:
             if event.type == "content.delta":
                 yield event.delta

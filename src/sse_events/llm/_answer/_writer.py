@@ -1,5 +1,6 @@
 """The writer whose client takes values: it queues each delta, and keeps the answer."""
 
+import re
 from collections import deque
 
 from .._converting._failure import Failure
@@ -12,12 +13,13 @@ from .._protocol._json import dumps
 from .._reading._progress import Progress
 from ._values import Delta, DeltaKind, ToolCall
 
+_has_surrogate = re.compile("[\ud800-\udfff]").search
 _new = tuple.__new__  # Twice as fast as calling a named tuple's class.
 
 
 def whole_characters(text: str) -> str:
     """Join the halves of surrogate pairs. A half that is left alone becomes U+FFFD."""
-    if text.isascii():
+    if text.isascii() or not _has_surrogate(text):
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
@@ -52,17 +54,19 @@ class _QueuedText(Text):
         self._utf8, self._length = bytearray(), 0
 
     def add(self, delta: str) -> None:
-        encoded = delta.encode("utf-8", "surrogatepass")
+        is_plain = delta.isascii() and not self._half
+        encoded = delta.encode() if is_plain else delta.encode(errors="surrogatepass")
         self._limit.spend(len(encoded))
         self._utf8 += encoded
         self._length += len(delta)
-        if self._half or not delta.isascii():
-            delta, self._half = self._half + delta, ""
-            if "\ud800" <= delta[-1] <= "\udbff":
-                delta, self._half = delta[:-1], delta[-1]
-            delta = whole_characters(delta)
-        if delta:
-            self._queue.append(_new(Delta, (self.kind, delta, self._call)))
+        if text := delta if is_plain else self._mend(delta):
+            self._queue.append(_new(Delta, (self.kind, text, self._call)))
+
+    def _mend(self, delta: str) -> str:
+        text, self._half = self._half + delta, ""
+        if "\ud800" <= text[-1] <= "\udbff":
+            text, self._half = text[:-1], text[-1]
+        return whole_characters(text)
 
     def flush(self) -> None:
         if self._half:
