@@ -5,6 +5,7 @@ An input is a stream's bytes from the front, and choices from the back: limits, 
 
 import sys
 from array import array
+from copy import copy
 from operator import methodcaller
 
 import atheris
@@ -26,7 +27,7 @@ BUFFERS = [
 ]
 CALLS = [
     *["feed bytes", "feed a field"] * 8,
-    *("feed a long line", "feed again", "finish", "cancel", "reset", "reset", "misfeed"),
+    *("feed a long line", "feed again", "finish", "cancel", "reset", "reset", "misfeed", "copy"),
 ]
 NAMES = [b"data: ", b"data: ", b"data:", b"event: ", b"event: ", b"id: ", b"retry: ", b":"]
 LINE_ENDS = [b"\n\n", b"\n\n", b"\n", b"\r\n\r\n", b"\r\n", b"\r\r", b"\r", b""]
@@ -42,7 +43,12 @@ def observe(assembler, call):
         rest = type(error), error.args
     else:
         frames, *rest = result if isinstance(result, tuple) else [result or []]
-    return frames, (rest, assembler.buffered_bytes, assembler.disposition)
+    return frames, (
+        rest,
+        assembler.buffered_bytes,
+        assembler.disposition,
+        assembler.completion_bytes(),
+    )
 
 
 def compare(native, pure, call):
@@ -86,6 +92,9 @@ def test_one_input(data):
         if not choose.remaining_bytes():
             break
         name = choose.PickValueInList(CALLS)
+        if name == "copy":
+            native, pure = copy(native), copy(pure)
+            continue
         if name == "misfeed":
             call = methodcaller("feed", choose.PickValueInList(["\n", memoryview(b"\n\n\n")[::2]]))
         elif name.startswith("feed"):

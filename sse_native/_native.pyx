@@ -35,6 +35,7 @@ from capi cimport (
     tuple_item,
 )
 
+import copyreg
 from sys import intern
 
 from sse_events._events import Event, EventDecoder
@@ -47,6 +48,7 @@ from sse_events._model import (
     check_limit,
     closed_error,
     copy_chunk,
+    only_frame,
 )
 
 cdef enum:
@@ -227,14 +229,18 @@ cdef bytes join_data(const Fields *fields, const char *frame, Py_ssize_t size):
 @cython.no_gc
 @cython.freelist(256)
 cdef class Frame:
-    """The bytes of a stream up to and including a blank line. Only an assembler makes one."""
+    """The bytes of a stream up to and including a blank line."""
 
     cdef readonly bytes raw
     cdef Fields _fields
     cdef object _name  # The event name if the assembler had it ready, else None.
 
-    def __init__(self):
-        raise TypeError("frames come from Assembler.feed()")
+    def __init__(self, raw):
+        cdef Frame frame = only_frame(Assembler(max_frame_bytes=None), raw)
+        with cython.critical_section(self):
+            if self.raw is not None:
+                raise TypeError("a frame is immutable")
+            self.raw, self._fields = frame.raw, frame._fields
 
     def __getattribute__(self, name):
         # The views that are read from every frame skip the search for their property.
@@ -316,7 +322,6 @@ cdef class Frame:
         return f"<Frame {self.raw[:200]!r}{'...' if len(self.raw) > 200 else ''}>"
 
 
-@cython.final
 @cython.no_gc
 cdef class Assembler:
     """Turns any chunking of a stream into complete frames. A limit of None is no limit."""
@@ -336,12 +341,9 @@ cdef class Assembler:
     cdef tuple _overflow
 
     def __init__(self, max_frame_bytes=DEFAULT_MAX_FRAME_BYTES, max_line_bytes=None):
-        cdef Py_ssize_t max_frame = check_limit("max_frame_bytes", max_frame_bytes)
-        cdef Py_ssize_t max_line = check_limit("max_line_bytes", max_line_bytes)
-        with cython.critical_section(self):
-            self._max_frame = max_frame
-            self._max_line = max_line
-            self._reset()
+        self._start(max_frame_bytes, max_line_bytes)
+        if type(self) is not Assembler:
+            self.reset()  # A subclass may add to it.
 
     def __dealloc__(self):
         Py_CLEAR(self._tail)
@@ -363,6 +365,15 @@ cdef class Assembler:
         if PyBytes_CheckExact(chunk):
             return self._feed(bytes_data(<void *>chunk), len(<bytes>chunk), <void *>chunk)
         return self._feed_buffer(chunk)
+
+    def completion_bytes(self):
+        """The fewest bytes that would end the unfinished frame. It stays unfinished here."""
+        with cython.critical_section(self):
+            if not self._held and not self._discarded:
+                return b""
+            if self._overflow is not None or self._state in (IN_LINE, STREAM_START):
+                return b"\n\n"
+            return b"\r" if self._state == AFTER_CR else b"\n"
 
     def finish(self):
         """End the stream. A partial frame is dropped and counted."""
@@ -390,7 +401,43 @@ cdef class Assembler:
         with cython.critical_section(self):
             self._reset()
 
-    cdef void _reset(self) noexcept:
+    def __reduce__(self):
+        return copyreg.__newobj__, (type(self),), self.__getstate__()
+
+    def __getstate__(self):
+        state = object.__getstate__(self)  # What a subclass has added.
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        return attributes, slots | {"_snapshot": self._snapshot}
+
+    @property
+    def _snapshot(self):
+        """The state as plain values. Setting it scans the tail again, and so trusts no span."""
+        with cython.critical_section(self):
+            tail = bytes_data(self._tail)[:self._held] if self._held else b""
+            ending = self._state, self._disposition, self._discarded, self._overflow
+            return self._max_frame, self._max_line, self._offset, tail, not self._open and ending
+
+    @_snapshot.setter
+    def _snapshot(self, snapshot):
+        max_frame, max_line, offset, tail, ending = snapshot
+        self._start(max_frame, max_line)
+        if offset:
+            self._offset, self._state = offset, LINE_START
+        Assembler.feed(self, tail)
+        if ending:
+            self._close(CANCELLED, 0)
+            self._state, self._disposition, self._discarded, self._overflow = ending
+
+    cdef inline int _start(self, max_frame_bytes, max_line_bytes) except -1:
+        cdef Py_ssize_t max_frame = check_limit("max_frame_bytes", max_frame_bytes)
+        cdef Py_ssize_t max_line = check_limit("max_line_bytes", max_line_bytes)
+        with cython.critical_section(self):
+            self._max_frame = max_frame
+            self._max_line = max_line
+            self._reset()
+        return 0
+
+    cdef inline void _reset(self) noexcept:
         self._close(CANCELLED, 0)
         self._open = True
         self._state = STREAM_START
@@ -593,7 +640,7 @@ cdef class Assembler:
         self._overflow = (classification, limit, self._offset)
         return 0
 
-    cdef void _close(self, disposition, Py_ssize_t discarded) noexcept:
+    cdef inline void _close(self, disposition, Py_ssize_t discarded) noexcept:
         self._open = False
         self._disposition = disposition
         self._discarded = discarded

@@ -1,3 +1,5 @@
+from http import HTTPStatus
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +19,9 @@ from sse_events import EncodeError, Event, EventDecoder, encode
         ({"data": b"\xff\n"}, b"data: \xff\ndata: \n\n"),
         ({"data": bytearray(b"a")}, b"data: a\n\n"),
         ({"comment": "a\rdata: b"}, b": a\n: data: b\n\n"),
+        ({"data": "a", "event": "é", "id": 0}, "event: é\nid: 0\ndata: a\n\n".encode()),
+        ({"data": b"\xff", "event": "", "id": "7"}, b"event: \nid: 7\ndata: \xff\n\n"),
+        ({"id": HTTPStatus.OK}, b"id: 200\n\n"),
         ({"id": "", "retry": 0}, b"id: \nretry: 0\n\n"),
         (
             {"data": "d", "event": "e", "id": "1", "retry": 5, "comment": "c"},
@@ -42,13 +47,15 @@ def test_fields_become_these_bytes(fields, frame):
         ("retry", 1.5, TypeError),
         ("retry", True, TypeError),
         ("retry", "1\ndata: x", TypeError),
-        ("id", 7, TypeError),
+        ("id", 7.0, TypeError),
+        ("id", True, TypeError),
         ("data", {"a": 1}, TypeError),
     ],
 )
 def test_a_value_that_would_not_survive_is_refused_by_name(name, value, error):
-    with pytest.raises(error, match=f"^{name} "):
-        encode(**{name: value})
+    for others in {}, {"data": "a"}, {"data": b"a"}:
+        with pytest.raises(error, match=f"^{name} "):
+            encode(**others | {name: value})
 
 
 def text(without=""):

@@ -23,6 +23,7 @@ from tests.assembler.traced import Traced
 from tests.twins import END, close, collect, entered, iterate, on_loop, pull
 
 A, B, FINAL = b"data: a\n\n", b"data: b\n\n", b"data: end\n\n"
+NOTE = "Closing the stream's source also failed: KeyError()"
 
 VIEWS = {
     "frames": iterate,
@@ -187,11 +188,26 @@ async def test_an_error_follows_earlier_frames_and_survives_a_failed_close(
 ):
     stream, source = make(kind, *steps, close_error=KeyError(), **options)
     items, got = view(stream), []
-    with pytest.raises(error):
+    with pytest.raises(error) as caught:
         await collect(items, got)
+    assert vars(caught.value).pop("__notes__") == [NOTE]  # The cases share their errors.
     assert (len(got), source.closes, len(caplog.records)) == (2, 1, 1)
     await close(stream)
     assert (await pull(items), source.reads, source.closes) == (END, reads, 1)
+
+
+@each_view
+@on_loop
+async def test_a_failed_close_is_noted_on_the_users_own_error(kind, view):
+    async def fail_in_the_loop():
+        async with entered(stream):
+            await pull(view(stream))  # A sync view is dropped here, as it is by an error in `for`.
+            raise OSError
+
+    stream, _ = make(kind, A, B, close_error=KeyError())
+    with pytest.raises(OSError, match="also failed") as caught:
+        await fail_in_the_loop()
+    assert caught.value.__notes__ == [NOTE]
 
 
 @on_loop

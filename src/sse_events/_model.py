@@ -3,7 +3,7 @@
 import operator
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._errors import AssemblerClosedError, IncompleteStreamError, SizeLimitError, SSEError
 
@@ -71,6 +71,20 @@ def copy_chunk(chunk: object) -> bytes:
     """A chunk that is not `bytes`, as bytes: its owner may change it while it is being read."""
     with byte_view(chunk) as view:
         return bytes(view)
+
+
+def only_frame(assembler: Any, raw: object) -> Any:
+    """The frame that is the whole of `raw`, as this new assembler reads it."""
+    if isinstance(raw, str):
+        raise TypeError("a frame is made from bytes, not str")
+    frames = assembler.feed(raw)
+    ending = assembler.finish()
+    frames += ending.frames
+    if ending.discarded_bytes or not frames:
+        raise ValueError("a frame ends with a blank line, and these bytes do not")
+    if len(frames) > 1:
+        raise ValueError(f"these bytes are {len(frames)} frames, since each blank line ends one")
+    return frames[0]
 
 
 def closed_error(overflow: "tuple[Classification, int, int] | None") -> SSEError:

@@ -11,7 +11,10 @@ from ._model import Disposition, Ending, Line
 
 @final
 class Frame:
-    """The bytes of a stream up to and including a blank line. Only an assembler makes one."""
+    """The bytes of a stream up to and including a blank line."""
+
+    def __init__(self, raw: Buffer) -> None:
+        """Raises `ValueError` unless `raw` is exactly one complete frame."""
 
     @property
     def raw(self) -> bytes:
@@ -44,7 +47,6 @@ class Frame:
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
 
-@final
 class Assembler:
     """Turns any chunking of a stream into complete frames. A limit of None is no limit."""
 
@@ -65,6 +67,9 @@ class Assembler:
         Past a limit this raises `SizeLimitError`; if the chunk completed frames first, they are
         returned, `disposition` is set, and the next call raises.
         """
+
+    def completion_bytes(self) -> bytes:
+        """The fewest bytes that would end the unfinished frame. It stays unfinished here."""
 
     def finish(self) -> Ending:
         """End the stream. A partial frame is dropped and counted."""

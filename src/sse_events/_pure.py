@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, final
+from typing import Any, cast, final
 
 from ._errors import Classification
 from ._events import Event, EventDecoder
@@ -25,6 +25,7 @@ from ._model import (
     check_limit,
     closed_error,
     copy_chunk,
+    only_frame,
 )
 
 LF, CR = 10, 13
@@ -69,15 +70,18 @@ def _parse_retry(value: bytes) -> int | None:
 
 @final
 class Frame:
-    """The bytes of a stream up to and including a blank line. Only an assembler makes one."""
+    """The bytes of a stream up to and including a blank line."""
 
     __slots__ = ("_bom", "_fields", "_raw")
     _raw: bytes
     _bom: bool
     _fields: Fields | None  # None until a view is read.
 
-    def __init__(self) -> None:
-        raise TypeError("frames come from Assembler.feed()")
+    def __init__(self, raw: bytes) -> None:
+        frame = only_frame(Assembler(max_frame_bytes=None), raw)
+        if hasattr(self, "_raw"):
+            raise TypeError("a frame is immutable")
+        self._raw, self._bom, self._fields = frame._raw, frame._bom, frame._fields
 
     @property
     def raw(self) -> bytes:
@@ -158,7 +162,6 @@ class Frame:
 _new_frame = partial(object.__new__, Frame)
 
 
-@final
 class Assembler:
     """Turns any chunking of a stream into complete frames. A limit of None is no limit."""
 
@@ -252,6 +255,14 @@ class Assembler:
             self._disposition = CANCELLED  # Bytes were lost: see `_scan`.
             raise
 
+    def completion_bytes(self) -> bytes:
+        """The fewest bytes that would end the unfinished frame. It stays unfinished here."""
+        if not self._tail and not self._discarded:
+            return b""
+        if self._overflow is not None or self._state in (IN_LINE, STREAM_START):
+            return b"\n\n"
+        return b"\r" if self._state == AFTER_CR else b"\n"
+
     def finish(self) -> Ending:
         """End the stream. A partial frame is dropped and counted."""
         if self._disposition is not None:
@@ -278,6 +289,10 @@ class Assembler:
         self._disposition = None
         self._discarded = 0
         self._overflow: tuple[Classification, int, int] | None = None
+
+    def __getstate__(self) -> object:
+        attributes, slots = cast(Any, super().__getstate__())
+        return attributes, slots | {"_tail": self._tail.copy()}  # A copy must not share it.
 
     def _scan(
         self, frames: list[Frame], chunk: bytes | memoryview, find: Callable[[int, int, int], int]

@@ -6,7 +6,7 @@ import pytest
 
 import sse_events
 from sse_events import Line, _pure
-from tests.assembler.drive import views
+from tests.assembler.drive import drive, views
 from tests.reference import BOM, Views
 
 FULL = b"event: e\nid: 7\nretry: 5\ndata: x\n\n"
@@ -29,9 +29,34 @@ def test_a_frame_is_immutable(backend, name):
         delattr(frame, name)
 
 
-def test_only_an_assembler_makes_a_frame(backend):
-    with pytest.raises(TypeError, match="Assembler"):
-        backend.Frame()
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+@pytest.mark.parametrize("raw", [FULL, BOM + FULL, b"\n", b"data: a\r\ndata: b\r\n\r", b": k\r\r"])
+def test_a_frame_made_by_hand_is_the_one_that_a_stream_starts_with(backend, raw, kind):
+    frame = backend.Frame(kind(raw))
+    assert [views(frame)] == drive(backend.Assembler(), [raw]).frames
+    assert pickle.loads(pickle.dumps(frame)) == frame
+
+
+@pytest.mark.parametrize(
+    ("raw", "error", "cause"),
+    [
+        (b"", ValueError, "ends with a blank line"),
+        (b"data: x\n", ValueError, "ends with a blank line"),
+        (FULL + b"d", ValueError, "ends with a blank line"),
+        (FULL + b"\n", ValueError, "2 frames"),
+        ("data: x\n\n", TypeError, "bytes, not str"),
+    ],
+)
+def test_anything_but_one_complete_frame_is_refused(backend, raw, error, cause):
+    with pytest.raises(error, match=cause):
+        backend.Frame(raw)
+
+
+def test_a_frame_cannot_be_made_again(backend):
+    frame = backend.Frame(FULL)
+    with pytest.raises(TypeError, match="immutable"):
+        frame.__init__(b"\n")
+    assert frame.raw == FULL
 
 
 def test_views_have_exact_types_whatever_the_chunk_was(backend):

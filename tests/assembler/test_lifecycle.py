@@ -137,3 +137,23 @@ def test_a_native_object_that_was_never_initialised_is_harmless():
     assert (frame.data, frame.text, frame.event, frame.id, frame.retry) == (None,) * 5
     with pytest.raises(AssemblerClosedError):
         Assembler.__new__(Assembler).feed(b"data: x\n\n")
+
+
+@pytest.mark.parametrize(
+    ("fed", "ending"),
+    [
+        (b"", b""),
+        (b"data: a\n\n", b""),
+        (b"data: a", b"\n\n"),
+        (b"\xef\xbb", b"\n\n"),
+        (b"data: a\n", b"\n"),
+        (b"data: a\r\n", b"\n"),
+        (b"data: a\r", b"\r"),
+        (b"data: a\r\n\r", b"\n"),
+        (b"data: a\n\n" + b"data: b\n" * 3, b"\n\n"),  # Past the limit, where lines are not read.
+    ],
+)
+def test_completion_bytes_end_what_was_fed(backend, fed, ending):
+    assembler = backend.Assembler(max_frame_bytes=20)
+    assembler.feed(fed)
+    assert assembler.completion_bytes() == ending

@@ -1,3 +1,4 @@
+import copy
 import pickle
 from importlib import import_module
 
@@ -68,6 +69,44 @@ def test_any_frame_survives_pickling(backend, stream):
     assembler = backend.Assembler()
     frames = assembler.feed(stream) + assembler.finish().frames
     assert [*map(views, pickle.loads(pickle.dumps(frames)))] == [*map(views, frames)]
+
+
+@settings(max_examples=400)
+@given(chunkings())
+def test_completion_bytes_are_the_fewest_that_end_the_frame_and_do_not_end_it(backend, chunks):
+    def frames_after(ending):
+        twin = copy.copy(assembler)
+        return len(twin.feed(ending)), twin.buffered_bytes
+
+    assembler = backend.Assembler()
+    for chunk in chunks:
+        assembler.feed(chunk)
+    held, ending = assembler.buffered_bytes, assembler.completion_bytes()
+    assert assembler.buffered_bytes == held
+    assert frames_after(ending) == (int(held > 0), 0)
+    assert all(frames_after(short)[1] for short in (b"", b"\n", b"\r") if len(short) < len(ending))
+    assembler.cancel()
+    assert assembler.completion_bytes() == ending
+
+
+COPIES = [copy.copy, copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
+
+
+@settings(max_examples=300)
+@given(
+    streams, st.sampled_from([b"", "finish", "cancel"]), streams, limits, st.sampled_from(COPIES)
+)
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(
+    backend, before, call, after, limits, make_copy
+):
+    def go_on(assembler):
+        calls = "completion_bytes", after, "finish", "cancel"
+        return [observe(assembler, call) for call in calls]
+
+    original = backend.Assembler(*limits)
+    observe(original, before)
+    observe(original, call)
+    assert go_on(make_copy(original)) == go_on(original)
 
 
 def observe(assembler, call):

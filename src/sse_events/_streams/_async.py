@@ -25,7 +25,7 @@ from ._base import (
     Mapper,
     OnIncomplete,
     T,
-    log_close_failure,
+    report_close_failure,
     take,
     to_events,
     with_data,
@@ -81,11 +81,11 @@ class AsyncStream(BaseStream):
             close = take(self._close)
             if close is not None and isinstance(closing := close(), Awaitable):
                 await run_shielded(closing)
-        except BaseException:
+        except BaseException as error:
             try:
                 await self._finalise()
             except Exception as failure:  # It must not take the place of a cancellation.
-                log_close_failure(failure)
+                report_close_failure(failure, error)
             raise
         await self._finalise()
 
@@ -96,7 +96,7 @@ class AsyncStream(BaseStream):
         if error is None:
             await self.aclose()
         else:
-            await self._release_quietly()
+            await self._release_quietly(error)
 
     def _map_frames(self, fn: Mapper[T]) -> "AsyncView[T]":
         """As `map`, with the frames that have no data too."""
@@ -110,11 +110,11 @@ class AsyncStream(BaseStream):
             with shield():
                 await self._close_generator(generator)
 
-    async def _release_quietly(self) -> None:
+    async def _release_quietly(self, in_flight: BaseException | None) -> None:
         try:
             await self.aclose()
         except Exception as failure:
-            log_close_failure(failure)
+            report_close_failure(failure, in_flight)
 
     async def _close_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
         await generator.aclose()
@@ -164,7 +164,7 @@ class AsyncView(Generic[T]):
         except BaseException as error:
             # After a close or the source's end, an error is only the way in which the reads stop.
             if not (isinstance(error, Exception) and (reader.closed or self._last)):
-                await self._end()
+                await self._end(error)
                 raise
         return await self._wind_up()
 
@@ -176,15 +176,15 @@ class AsyncView(Generic[T]):
         try:
             for item in self._last or ():
                 return item
-        except BaseException:
-            await self._end()
+        except BaseException as error:
+            await self._end(error)
             raise
         await self._end()
         raise StopAsyncIteration
 
-    async def _end(self) -> None:
+    async def _end(self, error: BaseException | None = None) -> None:
         self._reader.reading = False
-        await self._stream._release_quietly()
+        await self._stream._release_quietly(error)
 
 
 class MappedView(AsyncView[T]):
@@ -211,7 +211,7 @@ class MappedView(AsyncView[T]):
                     await self._stream._drain()
                     break
             except BaseException as error:
-                await self._end()
+                await self._end(error)
                 if isinstance(error, StopAsyncIteration):  # It would pass for a clean end.
                     raise RuntimeError("the mapper raised StopAsyncIteration") from error
                 raise

@@ -100,7 +100,14 @@ def take(once: list[T]) -> T | None:
         return None
 
 
-def log_close_failure(error: BaseException) -> None:
+def report_close_failure(failure: BaseException, in_flight: BaseException | None) -> None:
+    """Log a failure that cannot be raised, and note it on the error that is raised instead."""
     import logging  # Slower to import than this whole package.
 
-    logging.getLogger("sse_events").warning("closing a stream's source failed", exc_info=error)
+    logging.getLogger("sse_events").warning("closing a stream's source failed", exc_info=failure)
+    if in_flight is not None:
+        note_close_failure(failure, in_flight)
+
+
+def note_close_failure(failure: BaseException, in_flight: BaseException) -> None:
+    in_flight.add_note(f"Closing the stream's source also failed: {failure!r}")

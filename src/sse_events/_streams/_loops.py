@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from ._base import log_close_failure
+from ._base import report_close_failure
 
 
 def running_trio() -> Any:
@@ -67,5 +67,5 @@ async def run_shielded(closing: Awaitable[object]) -> None:
         task.result()
         return
     if not task.cancelled() and (failure := task.exception()):
-        log_close_failure(failure)
+        report_close_failure(failure, cancelled)
     raise cancelled

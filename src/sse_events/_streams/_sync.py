@@ -21,7 +21,8 @@ from ._base import (
     Mapper,
     OnIncomplete,
     T,
-    log_close_failure,
+    note_close_failure,
+    report_close_failure,
     take,
     to_events,
     with_data,
@@ -87,7 +88,9 @@ class Stream(BaseStream):
         if error is None:
             self.close()
         else:
-            self._release_quietly()
+            self._release_quietly(error)
+            if failure := take(self._unreported):  # The error dropped the view on its way here.
+                note_close_failure(failure, error)
 
     def _map_frames(self, fn: Mapper[T]) -> Iterator[T]:
         """As `map`, with the frames that have no data too."""
@@ -123,11 +126,11 @@ class Stream(BaseStream):
             if not self._reader.reading and (generator := take(self._generator)):
                 generator.close()
 
-    def _release_quietly(self) -> Exception | None:
+    def _release_quietly(self, in_flight: BaseException | None) -> Exception | None:
         try:
             self._release()
         except Exception as failure:
-            log_close_failure(failure)
+            report_close_failure(failure, in_flight)
             return failure
         return None
 
@@ -158,6 +161,6 @@ class ViewGuard:
         stopped = self._reads and isinstance(error, Exception) and stream.closed
         stream._reader.reading = False
         # `break` drops a view, and so closes just ahead of the explicit close that follows.
-        if (failure := stream._release_quietly()) and kind is GeneratorExit:
+        if (failure := stream._release_quietly(error)) and kind is GeneratorExit:
             stream._unreported.append(failure)
         return stopped

@@ -4,7 +4,7 @@ A suite is a module that yields races (see `_race`) and is listed in SUITES. It 
 optional inside its functions, so that this package imports on a bare install.
 """
 
-from . import _answers, _parsers, _relays, _scaling, _sockets, _streams
+from . import _answers, _encoding, _parsers, _relays, _scaling, _sockets, _streams
 
 __all__: list[str] = []
 
@@ -14,6 +14,7 @@ SUITES = [
     _streams.SUITE,
     _relays.SUITE,
     _answers.SUITE,
+    _encoding.SUITE,
     _scaling.SUITE,
     _relays.SCALING_SUITE,
 ]
