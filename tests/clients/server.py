@@ -39,9 +39,11 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(self.headers)
         server.peers.append(self.client_address)
         reply = server.replies.pop(0)
-        self.close_connection = reply is DROP or reply.framing == "close"
-        if reply is DROP:
+        if reply is DROP or isinstance(reply, bytes):  # Bytes are all that the connection gives.
+            self.wfile.write(b"" if reply is DROP else reply)
+            self.close_connection = True
             return
+        self.close_connection = reply.framing == "close"
         chunked = reply.framing == "chunked" and reply.status != 204
         self.send_response(reply.status)
         for name, value in reply.headers.items():

@@ -1,4 +1,6 @@
+import gzip
 import socket
+import sys
 import time
 from contextlib import asynccontextmanager
 
@@ -10,7 +12,7 @@ from sse_events import EncodeError, SizeLimitError
 from sse_events.clients import (
     ReconnectError,
     ResponseError,
-    _reconnect,
+    _attempts,
     areconnect,
     reconnect,
     resume_headers,
@@ -19,6 +21,11 @@ from tests.clients.drivers import SYNC, client, each_client, each_client_but
 from tests.clients.server import DROP, HANG, SSE, Reply
 from tests.twins import close, collect, on_loop, pull
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 A, B = b"data: a\n\n", b"data: b\n\n"
 STOP = Reply([], 204, {})
 
@@ -26,8 +33,8 @@ STOP = Reply([], 204, {})
 @pytest.fixture
 def pauses(monkeypatch):
     """The pauses that were chosen. None is waited out."""
-    chosen, pause = [], _reconnect._Attempts.pause
-    monkeypatch.setattr(_reconnect._Attempts, "pause", lambda *a: chosen.append(pause(*a)) or 0)
+    chosen, pause = [], _attempts.Attempts._pause
+    monkeypatch.setattr(_attempts.Attempts, "_pause", lambda *a: chosen.append(pause(*a)) or 0)
     return chosen
 
 
@@ -70,6 +77,30 @@ async def test_a_hang_up_before_the_headers_is_retried(kind, server, pauses):
     assert sent_ids(server) == ["6"] * 3
 
 
+HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Type: text/event-stream\r\n\r\n"
+
+
+@each_client_but("aiohttp")  # As above.
+@on_loop
+async def test_a_cut_anywhere_in_the_status_line_or_headers_is_retried(kind, server, pauses):
+    cuts = [HEAD[:size] for size in range(1, len(HEAD), 3)]
+    url = server.script(*cuts, Reply([A]), STOP)
+    async with following(kind, url, max_attempts=None) as events:
+        assert await collect(events) == [("message", "a", "")]
+    assert len(pauses) == len(cuts) + 1
+
+
+@each_client_but("urllib")
+@pytest.mark.parametrize("encoding", ["gzip", "zstd"])
+@on_loop
+async def test_a_cut_in_a_compressed_body_is_retried(kind, server, pauses, encoding):
+    body = {"gzip": gzip, "zstd": zstd}[encoding].compress(b": a comment\n\n")
+    headers = {**SSE, "Content-Encoding": encoding}
+    cuts = [Reply([body[:size]], 200, headers, "close") for size in (1, 11, len(body) - 1)]
+    async with following(kind, server.script(*cuts, Reply([A]), STOP)) as events:
+        assert await collect(events) == [("message", "a", "")]
+
+
 @each_client
 @pytest.mark.parametrize(("id", "sent"), [("é…😀", "é…😀"), ("  a b\t", "a b")])
 @on_loop
@@ -88,6 +119,7 @@ def test_an_id_that_no_header_can_carry_is_refused(id):
 FATAL = {
     "status": (Reply([b"no"], 401), ResponseError, "401"),
     "content type": (Reply([A], 200, {"Content-Type": "text/html"}), ResponseError, "text/html"),
+    "empty": (Reply([], 200, {"Content-Length": "0"}, "length"), ResponseError, "Content-Type"),
     "size limit": (Reply([b"x" * 200]), SizeLimitError, "100 bytes"),
     "id": (Reply([b"id: \x01\n\n"]), EncodeError, "control"),
 }
@@ -191,7 +223,7 @@ def test_pauses_back_off_with_jitter_and_never_undercut_the_server(pauses, bodie
 def test_empty_responses_use_up_the_attempts_unless_they_lasted(pauses, monkeypatch):
     with pytest.raises(ReconnectError):
         follow(*[b": k\n\n"] * 5)
-    monkeypatch.setattr(_reconnect, "_STABLE_SECONDS", 0)
+    monkeypatch.setattr(_attempts, "_STABLE_SECONDS", 0)
     assert follow(*[b": k\n\n"] * 5, A) == [("message", "a", "")]
 
 

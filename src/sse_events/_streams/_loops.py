@@ -17,16 +17,16 @@ def running_trio() -> Any:
     return None
 
 
-async def sleep(seconds: float) -> None:
+def new_event() -> Any:
+    """An event of the running loop, with `set` and `wait`."""
     if trio := running_trio():
-        await trio.sleep(seconds)
-    else:
-        import asyncio
+        return trio.Event()
+    import asyncio
 
-        await asyncio.sleep(seconds)
+    return asyncio.Event()
 
 
-async def run_at_most(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+async def run_at_most(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
     """Run `work`, and cancel it quietly when the time is up."""
     if trio := running_trio():
         with trio.move_on_after(seconds):

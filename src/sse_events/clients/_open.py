@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Any, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from .._streams._async import AsyncStream
 from .._streams._base import OnIncomplete
@@ -85,8 +85,9 @@ class ResponseStream(Stream):
     def __init__(self, response: Response, options: Options) -> None:
         super().__init__(response.chunks, close=response.close, **options)
         self._response = response
+        self.status = response.status
 
-    def checked(self, check_content_type: bool) -> Stream:
+    def checked(self, check_content_type: bool) -> Self:
         response = self._response
         if fault := _find_fault(response, check_content_type):
             with self:
@@ -122,8 +123,9 @@ class AsyncResponseStream(AsyncStream):
     def __init__(self, response: Response, options: Options) -> None:
         super().__init__(response.chunks, close=response.close, **options)
         self._response = response
+        self.status = response.status
 
-    async def checked(self, check_content_type: bool) -> AsyncStream:
+    async def checked(self, check_content_type: bool) -> Self:
         response = self._response
         if fault := _find_fault(response, check_content_type):
             async with self:

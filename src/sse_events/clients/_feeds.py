@@ -1,0 +1,211 @@
+"""Feeds: generators of events over one connection after another, which anyone may close.
+
+Invariants:
+- A loop names its stream and then tests `closed`; `close` does the reverse. So one always sees the
+  other, and no stream outlives a close.
+- A loop does not refer to its feed, so that a sync feed that is dropped closes at once.
+- A callback runs outside the handlers of a connection's errors, so its own is never retried.
+"""
+
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
+from dataclasses import dataclass
+from types import AsyncGeneratorType
+from typing import Any, Self, cast
+
+from .._events import Event
+from .._streams._loops import new_event, run_at_most, run_shielded
+from ._attempts import Attempts
+from ._failures import response_in
+from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
+from ._responses import adapt, adapt_async, is_a
+
+_LONGEST_WAIT_SECONDS = 0.5  # On Windows, Ctrl-C takes effect only between waits for a lock.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of `reconnect`."""
+
+    connect: Callable[[str], Any]
+    attempts: Attempts
+    on_open: Callable[[], object] | None
+    on_loss: Callable[[Exception | None, float], object] | None
+    check_content_type: bool
+    options: Options
+
+
+class Feed(Generator[Event, None, None]):
+    """What `reconnect` returns: a generator that is also a context manager."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._loop = _Loop(plan)
+        self._events = self._loop.events()
+
+    def __next__(self) -> Event:
+        return next(self._events)
+
+    def send(self, value: None, /) -> Event:
+        return self._events.send(value)
+
+    def throw(self, *error: Any) -> Event:
+        return self._events.throw(*error)
+
+    def close(self) -> None:
+        """End the feed with no error. Any thread or signal handler may call this, at any time."""
+        self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._loop.close(error)
+
+
+class AsyncFeed(AsyncGenerator[Event, None]):
+    """What `areconnect` returns: an async generator that is also a context manager."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._loop = _AsyncLoop(plan)
+        self._events = cast("AsyncGeneratorType[Event, None]", self._loop.events())
+
+    def __anext__(self) -> Coroutine[Any, Any, Event]:
+        return self._events.__anext__()
+
+    def asend(self, value: None, /) -> Coroutine[Any, Any, Event]:
+        return self._events.asend(value)
+
+    def athrow(self, *error: Any) -> Coroutine[Any, Any, Event]:
+        return self._events.athrow(*error)
+
+    async def aclose(self) -> None:
+        """End the feed with no error. Any task may call this, at any time."""
+        await self.__aexit__(None, None, None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self._loop.close(error)
+        if not self._events.ag_running:  # Otherwise the task that reads it sees it end.
+            await self._events.aclose()
+
+
+class _Loop:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._closed = False
+        self._stream: ResponseStream | None = None
+        # Held until the close. An Event could deadlock when a signal handler sets it.
+        self._open = threading.Lock()
+        self._open.acquire()
+
+    def close(self, in_flight: BaseException | None = None) -> None:
+        self._closed = True
+        with suppress(RuntimeError):  # It was closed before.
+            self._open.release()
+        if stream := self._stream:
+            stream._release_quietly(in_flight)
+
+    def events(self) -> Generator[Event, None, None]:
+        plan, attempts = self._plan, self._plan.attempts
+        while not self._closed:
+            failure = None
+            try:
+                stream = self._connect()
+            except Exception as error:
+                failure = error
+                if (unread := response_in(error)) is not None:
+                    with suppress(Exception):
+                        unread.close()
+            else:
+                with stream:
+                    self._stream = stream
+                    if self._closed or stream.status == NO_CONTENT:
+                        return
+                    attempts.opened()
+                    if plan.on_open:
+                        plan.on_open()
+                    try:
+                        for event in stream.events(attempts.decoder):
+                            attempts.delivered = True
+                            yield event
+                    except Exception as error:
+                        failure = error
+            if self._closed:
+                return
+            pause = attempts.lost(failure)
+            if plan.on_loss:
+                plan.on_loss(failure, pause)
+            self._wait(pause)
+
+    def _connect(self) -> ResponseStream:
+        plan = self._plan
+        try:
+            response = plan.connect(plan.attempts.begin())
+        except OSError as error:
+            if not is_a(error, "urllib.error", "HTTPError"):
+                raise
+            response = error  # urllib raises the response itself, and it is still open.
+        return ResponseStream(adapt(response), plan.options).checked(plan.check_content_type)
+
+    def _wait(self, seconds: float) -> None:
+        while seconds > 0 and not self._open.acquire(timeout=min(seconds, _LONGEST_WAIT_SECONDS)):
+            seconds -= _LONGEST_WAIT_SECONDS
+
+
+class _AsyncLoop:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._closed = False
+        self._stream: AsyncResponseStream | None = None
+        self._paused: Any = None  # The event that ends a pause early.
+
+    async def close(self, in_flight: BaseException | None) -> None:
+        self._closed = True
+        if self._paused is not None:
+            self._paused.set()
+        if stream := self._stream:
+            await stream._release_quietly(in_flight)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        plan, attempts = self._plan, self._plan.attempts
+        while not self._closed:
+            failure = None
+            try:
+                stream = await self._connect()
+            except Exception as error:
+                failure = error
+                if (unread := response_in(error)) is not None:
+                    with suppress(Exception):
+                        await run_shielded(unread.aclose())
+            else:
+                async with stream:
+                    self._stream = stream
+                    if self._closed or stream.status == NO_CONTENT:
+                        return
+                    attempts.opened()
+                    await _call(plan.on_open)
+                    try:
+                        async for event in stream.events(attempts.decoder):
+                            attempts.delivered = True
+                            yield event
+                    except Exception as error:
+                        failure = error
+            if self._closed:
+                return
+            pause = attempts.lost(failure)
+            self._paused = new_event()
+            await _call(plan.on_loss, failure, pause)
+            await run_at_most(pause, self._paused.wait)
+
+    async def _connect(self) -> AsyncResponseStream:
+        plan = self._plan
+        response = adapt_async(await plan.connect(plan.attempts.begin()))
+        return await AsyncResponseStream(response, plan.options).checked(plan.check_content_type)
+
+
+async def _call(callback: Callable[..., object] | None, *args: object) -> None:
+    if callback and isinstance(result := callback(*args), Awaitable):
+        await result

@@ -1,0 +1,186 @@
+"""A feed as a service uses it: without a limit, watched, and stopped from outside."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing
+
+import anyio
+import httpx
+import pytest
+
+from sse_events.clients import ReconnectError, ResponseError, _attempts, areconnect, reconnect
+from tests.clients.drivers import SYNC, client, each_client
+from tests.clients.server import DROP, HANG, SSE, Reply
+from tests.clients.test_open import promptly
+from tests.clients.test_reconnect import STOP, A, B, following
+from tests.twins import END, close, collect, entered, on_loop, pull
+
+each_twin = pytest.mark.parametrize("kind", ["httpx", "httpx asyncio", "httpx trio"])
+
+
+@pytest.fixture
+def _no_pause(monkeypatch):
+    monkeypatch.setattr(_attempts.Attempts, "_pause", lambda *_: 0)
+
+
+@pytest.mark.usefixtures("_no_pause")
+def test_without_a_limit_it_outlasts_any_number_of_refusals():
+    replies = iter([httpx.Response(503)] * 200 + [httpx.Response(200, headers=SSE, content=A)])
+    assert next(reconnect(lambda id: next(replies), max_attempts=None)).data == "a"
+
+
+def test_the_pause_stays_bounded_however_long_the_outage():
+    attempts = _attempts.Attempts("", None, 1, 30)
+    attempts.begin()
+    assert 30 <= [attempts.lost(None) for _ in range(2000)][-1] <= 45
+
+
+@each_twin
+@on_loop
+async def test_each_opening_and_loss_is_logged_and_told(kind, server, caplog):
+    caplog.set_level(logging.INFO, "sse_events")
+    told = []
+    url = server.script(Reply([], 503), Reply([A]), Reply([0.01, B, DROP]), STOP)
+    options = {
+        "on_open": lambda: told.append("open"),
+        "on_loss": lambda error, pause: told.append((type(error), 0 <= pause <= 0.075)),
+    }
+    async with following(kind, url + "?key=secret", delay=0, **options) as events:
+        assert len(await collect(events)) == 2
+    cut = httpx.RemoteProtocolError
+    assert told == [(ResponseError, True), "open", (type(None), True), "open", (cut, True)]
+    assert [(r.levelname, r.message.replace("0.1", "0.0")) for r in caplog.records] == [
+        ("WARNING", "could not open the stream (HTTP status 503); connecting again in 0.0 s"),
+        ("INFO", "the stream is open"),
+        ("INFO", "lost the stream (the server ended the response); connecting again in 0.0 s"),
+        ("INFO", "the stream is open"),
+        ("WARNING", "lost the stream (RemoteProtocolError); connecting again in 0.0 s"),
+    ]
+
+
+@each_client
+@on_loop
+async def test_a_refused_connection_is_logged_without_its_url(kind, caplog):
+    with socket.socket() as reserved:  # Bound and not listening, so it is ours and it refuses.
+        reserved.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{reserved.getsockname()[1]}/?key=secret"
+        async with following(kind, url, max_attempts=1) as events:
+            with pytest.raises(ReconnectError):
+                await collect(events)
+    [line] = caplog.messages
+    assert "giving up at attempt 1" in line
+    assert "secret" not in line
+    assert "refused" in line or kind not in SYNC  # The event loops word it in their own ways.
+
+
+@each_twin
+@pytest.mark.parametrize("callback", ["on_open", "on_loss"])
+@on_loop
+async def test_a_callbacks_error_is_raised_and_never_retried(kind, server, callback):
+    def fail(*args):
+        raise ConnectionError("mine")
+
+    async with following(kind, server.script(Reply([A])), **{callback: fail}) as events:
+        with pytest.raises(ConnectionError, match="mine"):
+            await collect(events)
+    assert len(server.requests) == 1
+
+
+@each_twin
+@pytest.mark.parametrize("callback", ["on_open", "on_loss"])
+@on_loop
+async def test_a_callback_may_close_the_feed(kind, server, callback):
+    stop = {callback: lambda *_: events.close() if kind in SYNC else events.aclose()}
+    async with following(kind, server.script(Reply([])), delay=60, **stop) as events:
+        with promptly():
+            assert await collect(events) == []
+
+
+@each_client
+@pytest.mark.parametrize("steps", [[A, HANG], [A]], ids=["a read", "a pause"])
+@on_loop
+async def test_another_thread_or_task_ends_a_wait(kind, server, steps):
+    rest = []
+    async with following(kind, server.script(Reply(steps)), delay=60) as events:
+        await pull(events)
+        with promptly():
+            async with anyio.create_task_group() as tasks:
+                if kind in SYNC:
+                    tasks.start_soon(anyio.to_thread.run_sync, rest.extend, events)
+                else:
+                    tasks.start_soon(collect, events, rest)
+                await anyio.sleep(0.05)
+                await close(events)
+    assert (rest, len(server.requests)) == ([], 1)
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.parametrize("kind", ["httpx"])
+@pytest.mark.parametrize("steps", [[A, HANG], [A]], ids=["a read", "a pause"])
+@on_loop
+async def test_a_signal_handler_ends_a_wait(kind, server, steps):
+    async with following(kind, server.script(Reply(steps)), delay=60) as events:
+        next(events)
+        previous = signal.signal(signal.SIGUSR1, lambda *_: events.close())
+        threading.Timer(0.03, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+        try:
+            with promptly():
+                assert list(events) == []
+        finally:
+            signal.signal(signal.SIGUSR1, previous)
+
+
+def test_a_response_that_comes_after_the_close_is_closed():
+    def connect(id):
+        feed.close()
+        return response
+
+    response = httpx.Response(200, headers=SSE, content=iter([A]))
+    feed = reconnect(connect)
+    assert (list(feed), response.is_closed) == ([], True)
+
+
+@each_twin
+@on_loop
+async def test_with_closes_the_response_and_ends_the_feed(kind, server):
+    url = server.script(Reply([A + A, HANG]), Reply([B]))
+    async with client(kind) as get:
+        for data in "ab":
+            twin = reconnect if kind in SYNC else areconnect
+            async with entered(twin(lambda id: get(url))) as events:
+                assert (await pull(events)).data == data
+            assert await pull(events) is END
+
+
+def test_a_feed_does_what_a_generator_does():
+    responses = [httpx.Response(200, headers=SSE, content=iter([A * 3])) for _ in range(3)]
+    connections = iter(responses)
+
+    def delegate():
+        yield from reconnect(lambda id: next(connections))
+
+    with closing(delegate()) as outer:
+        assert next(outer).data == "a"
+    feed = reconnect(lambda id: next(connections))
+    assert isinstance(feed, Generator)
+    assert (iter(feed), feed.send(None).data) == (feed, "a")
+    with pytest.raises(KeyError):
+        feed.throw(KeyError())
+    for _ in reconnect(lambda id: next(connections)):
+        break  # It is dropped here.
+    assert [response.is_closed for response in responses] == [True] * 3
+
+
+@pytest.mark.parametrize("kind", ["httpx asyncio", "httpx trio"])
+@on_loop
+async def test_an_async_feed_does_what_an_async_generator_does(kind, server):
+    url = server.script(Reply([A * 3, HANG]))
+    async with client(kind) as get, aclosing(areconnect(lambda id: get(url))) as feed:
+        assert isinstance(feed, AsyncGenerator)
+        assert (await feed.asend(None)).data == "a"
+        with pytest.raises(KeyError):
+            await feed.athrow(KeyError())
+        assert await pull(feed) is END
