@@ -23,8 +23,8 @@ class AnswerStream:
             )
         try:
             self._reading = AnswerReading(max_output_bytes)
-        except BaseException:
-            stream._release_quietly()
+        except BaseException as error:
+            stream._release_quietly(error)
             raise
         self._stream = stream
         self._steps = stream._map_frames(self._reading.read)
