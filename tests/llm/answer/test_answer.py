@@ -2,6 +2,8 @@ import pickle
 import tracemalloc
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sse_events import BACKEND, AsyncStream, Stream, encode
 from sse_events.llm import (
@@ -9,12 +11,15 @@ from sse_events.llm import (
     AnswerError,
     AnswerStream,
     AsyncAnswerStream,
+    ChatToResponses,
     Delta,
     Reason,
+    ResponsesToChat,
     ToolCall,
     Usage,
 )
 from tests.llm.answer.drive import Source, answer_of, each_stream, read, read_chunks, run_async
+from tests.llm.parity import SMUGGLED
 from tests.llm.wire import (
     DONE,
     USAGE,
@@ -24,6 +29,7 @@ from tests.llm.wire import (
     function_call,
     lifecycle,
     message,
+    run,
     sse,
     text_delta,
 )
@@ -176,12 +182,19 @@ def test_deltas_take_the_fast_path(make):
     assert stream._reading._payloads.fast_frames == (49 if BACKEND == "native" else 0)
 
 
-def test_memory_is_a_small_multiple_of_the_answer():
-    frames = [sse(chunk(content=f"{n:03} ")) for n in range(100)] * 500 + [sse(chunk("stop"))]
+@pytest.mark.parametrize(
+    "delta",
+    [
+        {"content": "word"},
+        {"reasoning": "word", "reasoning_details": [{"type": "reasoning.text", "text": "word"}]},
+    ],
+)
+def test_memory_is_a_small_multiple_of_the_answer(delta):
+    frames = [sse(chunk(**delta))] * 20_000 + [sse(chunk("stop"))]
     tracemalloc.start()
     try:
-        text = AnswerStream(Stream(frames)).answer().text
-        assert tracemalloc.get_traced_memory()[1] < 4 * len(text) == 800_000
+        answer = AnswerStream(Stream(frames)).answer()
+        assert tracemalloc.get_traced_memory()[1] < 6 * len(answer.text + answer.reasoning)
     finally:
         tracemalloc.stop()
 
@@ -275,6 +288,25 @@ def test_a_stream_that_is_no_llms_is_soon_told_so(payload, count):
     error = read_chunks(source).error
     assert (error.reason, "not an LLM's" in error.message) == (Reason.MALFORMED, True)
     assert source.reads <= 17
+
+
+@pytest.mark.parametrize("body", [b"", b": wait\n\n", b'{"choices": []}', b"<html>\n\n</html>\n\n"])
+def test_a_body_with_no_event_is_told_so(body):
+    error = read(body).error
+    assert (error.reason, "No event came" in error.message) == (Reason.TRUNCATED, True)
+
+
+@settings(max_examples=400)
+@given(st.booleans(), st.integers(0, 9), st.integers(0, 200), st.sampled_from(SMUGGLED))
+def test_a_damaged_stream_ends_as_its_conversion_does(is_chat, place, at, piece):
+    frames = [sse(each) for each in (CHAT if is_chat else RESPONSES)]
+    # The frame comes whole first, so that the damaged one meets a template.
+    frame = frames[place := 1 + place % (len(frames) - 1)]
+    frames[place : place + 1] = frame, frame, frame[:at] + piece + frame[at:]
+    relay = ChatToResponses() if is_chat else ResponsesToChat()
+    run(relay, *frames)
+    error = read_chunks(frames).error
+    assert (error and error.reason) == (relay.outcome.message and relay.outcome.reason)
 
 
 @each_stream

@@ -82,3 +82,9 @@ def test_items_are_made_from_the_answer_if_the_terminal_lacks_some_of_it(listed)
     )
     said = {"type": "message", "role": "assistant", "content": "Hi"}
     assert answer.history == [REASONING, said, function_call("a", arguments="{}"), CUSTOM]
+
+
+def test_a_character_that_was_cut_between_deltas_is_whole_in_the_history():
+    halves = [chunk(reasoning=t, reasoning_details=[detail(t)]) for t in ("\ud83d", "\ude00")]
+    [said] = answer_of(*halves, chunk("stop", content="Hi"), DONE).history
+    assert said["reasoning"] == said["reasoning_details"][0]["text"] == "\U0001f600"

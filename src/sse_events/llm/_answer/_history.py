@@ -9,9 +9,10 @@ from .._chat_upstream._messages import MessageList
 from .._protocol._calls import CUSTOM, FUNCTION, unwrap_input
 from .._protocol._common import Object
 from .._protocol._json import loads
-from .._protocol._reasoning import ReasoningState
+from .._protocol._reasoning import DETAIL_TEXT, ReasoningState, detail_text
 from .._protocol._responses import STREAMED_CALLS
 from ._values import Answer, ToolCall
+from ._writer import whole_characters
 
 
 class _Output(Struct):
@@ -26,6 +27,9 @@ _TERMINAL = Decoder(_Terminal)
 
 
 def chat_history(answer: Answer, reasoning: ReasoningState) -> list[Object]:
+    for detail in reasoning.details:
+        if text := detail_text(detail):
+            detail[DETAIL_TEXT[detail["type"]]] = whole_characters(text)
     messages = MessageList()
     messages.add_reasoning(reasoning)
     messages.add_assistant(answer.text, answer.refusal, new_paragraph=False)

@@ -34,6 +34,8 @@ _OTHER_PROTOCOLS = {
     "completions": "the older Completions API",
 }
 _NO_LLM = Failure(Reason.MALFORMED, "This is not an LLM's Chat Completions or Responses stream.")
+_NO_EVENT = Failure(Reason.TRUNCATED, "No event came: the stream was cut, or is not an LLM's.")
+_UNREADABLE = Failure.of(Reason.MALFORMED), Failure.of(Reason.TRUNCATED)
 _CLOSED = Failure(Reason.CANCELLED, "The stream was closed before the answer ended.")
 
 
@@ -142,9 +144,8 @@ class AnswerReading:
                 raise FailureError(_NO_LLM)
 
     def _error(self, failure: Failure) -> AnswerError:
-        is_foreign = self._unknown_events and not self._is_recognised
-        if is_foreign and failure in map(Failure.of, (Reason.MALFORMED, Reason.TRUNCATED)):
-            failure = _NO_LLM
+        if not self._is_recognised and failure in _UNREADABLE:
+            failure = _NO_LLM if self._unknown_events else _NO_EVENT
         return AnswerError(failure.reason, failure.message, failure.code, self._partial_answer())
 
     def _partial_answer(self) -> Answer:

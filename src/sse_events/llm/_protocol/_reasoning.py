@@ -5,7 +5,6 @@ A change needs a new prefix, and `unpack` must go on reading the old one.
 """
 
 from base64 import b64decode, urlsafe_b64encode
-from io import StringIO
 from typing import Any
 
 from msgspec import Struct
@@ -72,16 +71,16 @@ class Details:
     """Joins fragments of `reasoning_details` into the blocks that their signatures cover."""
 
     def __init__(self) -> None:
-        self._blocks: list[tuple[Object, StringIO]] = []
+        self._blocks: list[tuple[Object, bytearray]] = []  # Each with its text as UTF-8.
 
     def add(self, fragment: Object) -> int:
         """Return how many bytes this keeps beside the fragment's text."""
         text_key = DETAIL_TEXT.get(str(fragment.get("type")))
         text = detail_text(fragment)
         if not (text_key and self._continues(fragment, text)):
-            self._blocks.append(({}, StringIO()))
-        block, block_text = self._blocks[-1]
-        block_text.write(text)
+            self._blocks.append(({}, bytearray()))
+        self.extend(text)
+        block = self._blocks[-1][0]
         new: dict[str, Any] = {
             key: value
             for key, value in fragment.items()
@@ -92,7 +91,7 @@ class Details:
 
     def extend(self, text: str) -> None:
         """Add text to the last block."""
-        self._blocks[-1][1].write(text)
+        self._blocks[-1][1].extend(text.encode("utf-8", "surrogatepass"))
 
     def _continues(self, fragment: Object, text: str) -> bool:
         if not self._blocks:
@@ -103,7 +102,7 @@ class Details:
 
     def joined(self) -> list[Object]:
         return [
-            block | {key: text.getvalue()}
+            block | {key: text.decode("utf-8", "surrogatepass")}
             if (key := DETAIL_TEXT.get(str(block.get("type"))))
             else block
             for block, text in self._blocks
