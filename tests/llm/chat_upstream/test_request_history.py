@@ -199,6 +199,21 @@ def test_empty_reasoning_goes_back_as_an_empty_field(value):
     assert messages(empty, function_call("a"))[0]["reasoning_content"] == ""
 
 
+@pytest.mark.parametrize("thought", ["hm\n\nso", ""])
+def test_a_message_that_is_only_think_tags_goes_back_as_reasoning(thought):
+    tagged = {"role": "assistant", "content": f"<think>\n{thought}\n</think>"}
+    [sent] = messages(message("Hel"), tagged, message("lo"))
+    assert sent == {"role": "assistant", "content": "Hello", "reasoning_content": thought}
+
+
+@pytest.mark.parametrize(
+    ("role", "content"),
+    [("assistant", "<think>\nhm\n</think>Hi"), ("user", "<think>\nhm\n</think>")],
+)
+def test_think_tags_in_other_text_stay_text(role, content):
+    assert messages({"role": role, "content": content}) == [{"role": role, "content": content}]
+
+
 @pytest.mark.parametrize("turn", [reasoning("hm"), message("")], ids=["reasoning", "no text"])
 def test_an_empty_turn_is_no_message(turn):
     assert messages(HI, turn) == [HI]

@@ -30,6 +30,7 @@ _REFUSED = {
 }
 # These change the request's tools or settings, and are read with those.
 _SETTINGS = ("additional_tools", "configuration_update")
+_THINK_OPEN, _THINK_CLOSE = "<think>\n", "\n</think>"
 _BOOKKEEPING_FIELDS = {"type", "id", "call_id", "status"}
 
 
@@ -79,6 +80,20 @@ def _ran_on_server(kind: CallKind, item: Object) -> bool:
     return not kind.named and (not item.get("call_id") or item.get("execution") == "server")
 
 
+def _tagged_reasoning(message: Object) -> str | None:
+    """pydantic-ai sends reasoning back as an assistant message of its own, between think tags."""
+    match message:
+        case {"role": "assistant", "content": str(text)}:
+            if text.startswith(_THINK_OPEN) and text.endswith(_THINK_CLOSE):
+                return text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
+    return None
+
+
+def _plain_reasoning(text: str) -> ReasoningState:
+    """For reasoning that came back without our value, which would have named its field."""
+    return ReasoningState(text={"reasoning_content": text})
+
+
 def _says_nothing(type: str, item: Object) -> bool:
     """Whether an item only records that something happened, such as a search without results."""
     if type in ("web_search_call", "file_search_call"):
@@ -98,7 +113,10 @@ class History:
             self.messages.add_system([{"type": "text", "text": instructions}])
 
     def add(self, type: str, item: Object, where: str) -> None:
-        if type == "message":
+        if type == "message" and (thought := _tagged_reasoning(item)) is not None:
+            type = "reasoning"
+            self.messages.add_reasoning(_plain_reasoning(thought))
+        elif type == "message":
             self._add_message(read(item, _Message, where), f"{where}.content")
         elif type == "reasoning":
             self._add_reasoning(read(item, _Reasoning, where))
@@ -145,7 +163,7 @@ class History:
                 self._dropped.add("input.reasoning.encrypted_content")
                 if not text:
                     return
-            state = ReasoningState(text={"reasoning_content": text})
+            state = _plain_reasoning(text)
         self.messages.add_reasoning(state)
 
     def _add_call_or_result(self, type: str, item: Object, where: str) -> None:
