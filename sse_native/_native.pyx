@@ -48,6 +48,7 @@ from sse_events._model import (
     check_limit,
     closed_error,
     copy_chunk,
+    give_python_a_turn,
     only_frame,
 )
 
@@ -59,6 +60,7 @@ cdef enum:
     SMALL_TAIL = 2048  # A tail of this capacity is kept between frames; a larger one becomes raw.
     SMALL_TEXT = 16384  # Text of this size is still in the cache when it is read a second time.
     SMALL_NAME = 64  # An event name of this size is kept for the next frame.
+    READS_IN_A_TURN = 256  # After this many reads with no item, Python gets a turn.
 
 cdef const char *BOM = b"\xef\xbb\xbf"
 
@@ -698,10 +700,17 @@ cdef class Reader:
 
     def view(self, chunks, guard, last):
         """Inside the context manager `guard`, yield the items of `chunks` and then `last`."""
+        cdef unsigned int reads = 0
         with guard:
             self.pull()
             for chunk in chunks:
                 item = self._push(chunk)
+                reads = reads + 1 if item is None else 0
+                if reads == READS_IN_A_TURN:
+                    # With a compiled source and no item, Python has had no turn to run a signal
+                    # handler or another thread, which may want to close the stream.
+                    reads = 0
+                    give_python_a_turn()
                 while item is not None:
                     yield item
                     with cython.critical_section(self.assembler):

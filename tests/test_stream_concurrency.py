@@ -1,6 +1,7 @@
 """Closing from another thread or task, and closing under cancellation."""
 
 import asyncio
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
@@ -239,3 +240,12 @@ def test_a_generator_that_fails_to_close_does_not_hide_a_cancellation(caplog):
 
     assert asyncio.run(main())
     assert [record.exc_info[0] for record in caplog.records] == [KeyError]
+
+
+def test_a_source_that_never_waits_and_gives_no_event_can_be_closed():
+    pings = itertools.repeat(b": ping\n\n", 10**9)
+    stream = Stream(pings)
+    events = stream.events()
+    threading.Timer(0.01, stream.close).start()
+    assert list(events) == []
+    assert next(pings)  # It had not run out.

@@ -73,6 +73,10 @@ def copy_chunk(chunk: object) -> bytes:
         return bytes(view)
 
 
+def give_python_a_turn() -> None:
+    """The interpreter handles signals and switches threads as it enters any function."""
+
+
 def only_frame(assembler: Any, raw: object) -> Any:
     """The frame that is the whole of `raw`, as this new assembler reads it."""
     if isinstance(raw, str):

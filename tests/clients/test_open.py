@@ -1,6 +1,7 @@
 """Every wait here is on a server that would hang for 20 s, so PROMPT is far from both outcomes."""
 
 import asyncio
+import errno
 import gc
 import http.client
 import io
@@ -23,7 +24,7 @@ import pytest
 import requests
 import urllib3
 
-from sse_events import DONE, IncompleteStreamError, SizeLimitError
+from sse_events import DONE, Frame, IncompleteStreamError, SizeLimitError
 from sse_events.clients import (
     ResponseError,
     UnsupportedClientError,
@@ -150,7 +151,7 @@ async def test_a_truncated_body_gives_its_frames_then_the_clients_error(kind, se
 
 @each_client
 @pytest.mark.parametrize(
-    ("rest", "expected"), [(b"ff\r\n" + B, ["a", "b"]), (b"7\r\ndata: b\r", ["a"]), (b"f", ["a"])]
+    ("rest", "expected"), [(b"ff\r\n" + B, ["a", "b"]), (b"9\r\n" + B, ["a", "b"]), (b"f", ["a"])]
 )
 @on_loop
 async def test_a_cut_inside_an_http_chunk_keeps_its_whole_frames(kind, server, rest, expected):
@@ -160,6 +161,27 @@ async def test_a_cut_inside_an_http_chunk_keeps_its_whole_frames(kind, server, r
         with pytest.raises(CUT_ERRORS[kind.split()[0]]):
             await texts(await open(server.script(reply)), got)
     assert got == expected
+
+
+@each_client
+@pytest.mark.parametrize("size", [b"9", b"ff"], ids=["its line end", "its rest"])
+@on_loop
+async def test_an_event_does_not_wait_for_its_http_chunk_to_end(kind, server, size):
+    by_hand = {**SSE, "Transfer-Encoding": "chunked"}
+    reply = Reply([size + b"\r\n" + A, HANG], headers=by_hand, framing="close")
+    async with opener(kind) as open, entered(await open(server.script(reply))) as stream:
+        with promptly():
+            assert (await pull(stream.events())).data == "a"
+
+
+def test_a_timeout_in_a_chunked_body_is_the_clients_own_error(server):
+    url = server.script(*[Reply([A, HANG])] * 2)
+    with urllib3.PoolManager() as pool:
+        response = pool.request("GET", url, preload_content=False, timeout=0.5)
+        with pytest.raises(urllib3.exceptions.ReadTimeoutError):
+            list(open_stream(response))
+    with pytest.raises(requests.ConnectionError, match="timed out"):
+        list(open_stream(requests.get(url, stream=True, timeout=0.5)))
 
 
 @each_client
@@ -307,6 +329,21 @@ async def test_close_wakes_a_waiting_read(kind, framing, secure, request, caplog
                 await close(stream)
             assert await texts(await open(server.script(Reply([B])))) == ["b"]
     assert (rest, caplog.records) == ([], [])
+
+
+@pytest.mark.parametrize("kind", SYNC)
+@on_loop
+async def test_close_wakes_a_read_with_no_descriptor_to_spare(kind, server, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    async with opener(kind) as open:
+        stream = await open(server.script(Reply([A, HANG])))
+        frames = iter(stream)
+        monkeypatch.setattr(socket, "dup", refuse)
+        threading.Timer(0.05, stream.close).start()
+        with promptly():
+            assert list(frames) in ([], [Frame(A)])
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")

@@ -144,30 +144,32 @@ def _from_urllib3(response: Any) -> Response:
 
 
 def _read_urllib3(response: Any) -> Iterator[bytes]:
-    # After a `read`, only http.client knows where in a chunk the body stands.
-    if response.chunked and response.supports_chunked_reads() and not response.tell():
-        return _read_http_chunks(response)  # Twice as fast as `read1`.
-    # Here `stream` would wait for a full buffer.
+    # No public call reads a chunked body both quickly and as it arrives. `read1` costs double, and
+    # `stream` holds data back until the line end after it, which Jetty sends with the next event.
+    # So a plain body is read from http.client, through an attribute that requests relies on too.
+    inner: Any = getattr(response, "_original_response", None)
+    is_plain = response.chunked and "content-encoding" not in response.headers
+    if is_plain and is_a(inner, "http.client", "HTTPResponse") and not inner.isclosed():
+        return _read_under_urllib3(response, inner)
     return iter(partial(response.read1, _READ_BYTES, decode_content=True), b"")
 
 
-def _read_http_chunks(response: Any) -> Iterator[bytes]:
-    from urllib3.exceptions import ProtocolError
+def _read_under_urllib3(response: Any, inner: Any) -> Iterator[bytes]:
+    """Raise what urllib3 would, and return the connection to its pool as it does."""
+    import ssl
+    from http.client import HTTPException
+
+    from urllib3 import exceptions
 
     try:
-        yield from response.read_chunked(_READ_BYTES, decode_content=True)
-    except ProtocolError as error:
-        # What came of a chunk that was cut is in the cause, and may hold whole frames. A read of
-        # two bytes was for the line end after the chunk.
-        cut: Any = error.__cause__
-        received = getattr(cut, "partial", None)
-        if (
-            isinstance(received, bytes)
-            and len(received) + cut.expected > 2
-            and "content-encoding" not in response.headers
-        ):
-            yield received
-        raise
+        yield from iter(partial(inner.read1, _READ_BYTES), b"")
+    except TimeoutError as error:
+        raise exceptions.ReadTimeoutError(None, None, "Read timed out.") from error  # type: ignore[arg-type]
+    except ssl.SSLError as error:
+        raise exceptions.SSLError(error) from error
+    except (HTTPException, OSError) as error:
+        raise exceptions.ProtocolError(f"Connection broken: {error!r}", error) from error
+    response.release_conn()
 
 
 def _from_requests(response: Any) -> Response:

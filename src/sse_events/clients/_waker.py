@@ -1,6 +1,7 @@
 """Ends another thread's blocked read, by shutting down the socket that it waits on."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol, Self
 
@@ -46,9 +47,18 @@ class Waker:
 
         # A socket that is already closed keeps no read waiting.
         with self._lock, suppress(*_NO_DESCRIPTOR):
-            if (source := self._source) is not None:
-                # A duplicate has no TLS state to take away from under the reader.
-                with socket.socket(fileno=socket.dup(source.fileno())) as duplicate:
-                    # Had the reader closed it meanwhile, the number might be another socket's.
-                    if has_descriptor(source):
-                        duplicate.shutdown(socket.SHUT_RDWR)
+            if (source := self._source) is None:
+                return
+            # A new socket object has no TLS state to take away from under the reader.
+            try:
+                sock = socket.socket(fileno=socket.dup(source.fileno()))
+                let_go: Callable[[], object] = sock.close
+            except OSError:  # No descriptor is left, so borrow the reader's.
+                sock = socket.socket(fileno=source.fileno())
+                let_go = sock.detach
+            try:
+                # Had the reader closed it meanwhile, the number might be another socket's.
+                if has_descriptor(source):
+                    sock.shutdown(socket.SHUT_RDWR)
+            finally:
+                let_go()
