@@ -1,6 +1,6 @@
-"""Reads a converter's output as the openai SDK does, and validates it against the SDK's models."""
+"""Reads a converter's output as the openai SDK does, and validates it."""
 
-import copy
+import json
 import typing
 from functools import cache
 from typing import NamedTuple
@@ -8,13 +8,20 @@ from typing import NamedTuple
 import httpx2
 import openai
 from openai.types.chat import ChatCompletionChunk
-from openai.types.responses import ResponseStreamEvent
+from openai.types.responses import Response, ResponseStreamEvent
+from openresponses_types import types
 
 from tests.llm.wire import DONE, payloads
 
 _EVENT_MODELS = {
     typing.get_args(model.model_fields["type"].annotation)[0]: model
     for model in typing.get_args(typing.get_args(ResponseStreamEvent)[0])
+}
+_OPEN_MODELS = {
+    kind.value: model
+    for name, model in vars(types).items()
+    if name.endswith("StreamingEvent")
+    for kind in model.model_fields["type"].annotation
 }
 _bodies = []
 
@@ -39,15 +46,39 @@ def _client():
 
 
 def validate(output):
+    """Every event must suit the SDK's models, and a Responses event Open Responses' too."""
     for payload in payloads(output):
         if payload == DONE or "error" in payload:
             continue
-        if payload.get("type") == "response.failed":  # Codes are the upstream's own strings.
-            payload = copy.deepcopy(payload)
-            assert isinstance(payload["response"]["error"]["code"], str)
+        if "type" not in payload:
+            ChatCompletionChunk.model_validate(payload, strict=True)
+            continue
+        if not _is_an_extension(payload):
+            _OPEN_MODELS[payload["type"]].model_validate_json(_for_open(payload), strict=True)
+        if payload["type"] == "response.failed":  # The SDK lists only OpenAI's own codes.
             payload["response"]["error"]["code"] = "server_error"
-        model = _EVENT_MODELS[payload["type"]] if "type" in payload else ChatCompletionChunk
-        model.model_validate(payload, strict=True)
+        _EVENT_MODELS[payload["type"]].model_validate(payload, strict=True)
+
+
+def validate_body(body):
+    types.ResponseResource.model_validate_json(_for_open(json.loads(body)), strict=True)
+    Response.model_validate_json(body, strict=True)
+
+
+def _for_open(payload):
+    """The one conflict: the SDK demands an object as a format's schema, and Open Responses null."""
+    payload = json.loads(json.dumps(payload))
+    match payload.get("response", payload):
+        case {"text": {"format": {"schema": dict()} as format}}:
+            format["schema"] = None
+    return json.dumps(payload)
+
+
+def _is_an_extension(event):
+    """Open Responses has no custom tools and no tool search. They come only when offered."""
+    items = [event.get("item", {}), *event.get("response", {}).get("output", ())]
+    kinds = {item.get("type") for item in items}
+    return "custom_tool_call" in event["type"] or kinds & {"custom_tool_call", "tool_search_call"}
 
 
 def final_response(output):

@@ -3,6 +3,7 @@
 import json
 
 from sse_events import Assembler, encode
+from sse_events.llm import translate_request
 
 DONE = "[DONE]"
 USAGE = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
@@ -46,6 +47,17 @@ def message(*texts, **fields):
 def function_call(call_id, name="f", arguments="", **fields):
     item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
     return item | fields
+
+
+def ask_chat(**fields):
+    """The way back for a Responses request to a Chat upstream."""
+    return translate_request({"model": "m", "input": "hi"} | fields, to="chat").relay
+
+
+def ask_responses(**fields):
+    """The way back for a Chat request to a Responses upstream."""
+    request = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+    return translate_request(request | fields, to="responses").relay
 
 
 def run(relay, *payloads):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,8 +7,8 @@ from hypothesis import strategies as st
 from sse_events.llm import ChatToResponses, Reason, ResponsesToChat
 from sse_events.llm._protocol._reasoning import unpack
 from tests.llm.contract import check_contract
-from tests.llm.sdk import Meaning, read_chat, read_responses, validate
-from tests.llm.wire import DONE, USAGE, call, chunk, payloads, run, sse
+from tests.llm.sdk import Meaning, read_chat, read_responses, validate, validate_body
+from tests.llm.wire import DONE, USAGE, ask_chat, call, chunk, payloads, run, sse
 
 STOP = chunk("stop"), DONE
 A, B = ("a", "f", '{"x":1}'), ("b", "g", '{"y":2}')
@@ -71,7 +73,7 @@ def test_fragments_find_their_call(fragments):
     [
         [call(0, None, "f", "{}"), call(0, None, "f", "{}")],
         [call(None, "", "f", "{}"), call(None, "", "g", "{}")],
-        [call(0, "same", "f", "{}"), call(1, "same", "f", "{}")],
+        [call(0, "same", "f", "{}"), call(1, "same", "g", "{}")],
         [call(0, None, "f"), call(1), call(1, None, "g")],
         [call(0, "null", "f", "{}"), call(0, "null", "g", "{}")],
     ],
@@ -274,7 +276,7 @@ def test_what_responses_cannot_carry_is_skipped_and_counted():
     assert relay.stats.skipped == 3
 
 
-texts = st.text(min_size=1, max_size=6)
+texts = st.text(max_size=6).map("-{}".format)  # Arguments that start like JSON could be cut.
 steps = st.tuples(st.sampled_from(["content", "refusal", "reasoning_content", 0, 1, 2]), texts)
 
 
@@ -297,3 +299,51 @@ def test_there_and_back_again_keeps_the_meaning(steps):
     back = run(ResponsesToChat(), there)
     assert read_responses(there) == read_chat(back) == expected
     assert read_responses(run(ChatToResponses(), back)) == expected
+
+
+@pytest.mark.parametrize("token", ["6", "0", "-1", "1.50", "true"])
+@pytest.mark.parametrize("key", ["delta", "message"])
+def test_a_token_that_comes_as_a_json_value_is_its_text(token, key):
+    frame = f'{{"id":"i","choices":[{{"{key}":{{"content":{token}}}}}]}}'
+    assert meaning(frame, frame, *STOP).text == token * 2
+
+
+def test_reasoning_may_come_as_a_number_too():
+    assert meaning(chunk(reasoning="a"), chunk(reasoning=6), *STOP).reasoning == "a6"
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [{"id": "", "choices": None, "usage": None}, {"choices": None}, {"id": "", "model": ""}],
+)
+def test_a_chunk_with_nothing_in_it_is_skipped(empty):
+    relay = ChatToResponses()
+    output = run(relay, empty, chunk(content="a"), empty, chunk(content="b"), *STOP)
+    assert (read_responses(output), relay.stats.skipped) == (Meaning(text="ab"), 2)
+
+
+@pytest.mark.parametrize(("finish", "ending"), [("stop", "completed"), ("length", "incomplete")])
+def test_every_choice_of_a_one_choice_request_is_that_choice(finish, ending):
+    words = [chunk(content=word, choice={"index": n}) for n, word in enumerate("abc")]
+    output = run(ask_chat(stream=True)(), *words, chunk(finish, choice={"index": 3}))
+    assert read_responses(output) == Meaning(text="abc", ending=ending)
+
+
+SETTINGS = {
+    "instructions": "Be brief.",
+    "temperature": 0.5,
+    "max_output_tokens": 99,
+    "text": {"format": {"type": "json_object"}},
+    "tools": [{"type": "function", "name": "f"}],
+}
+
+
+@pytest.mark.parametrize("settings", [{}, SETTINGS], ids=["defaults", "echo"])
+@pytest.mark.parametrize("finish", ["tool_calls", "length"])
+def test_a_response_is_valid_for_the_sdk_and_for_open_responses(settings, finish):
+    first = chunk(reasoning="r", top={"created": 9.5, "usage": USAGE})
+    stream = first, chunk(content="t"), chunk(refusal="no"), call(0, *A), chunk(finish), DONE
+    validate(run(ask_chat(stream=True, **settings)(), *stream))
+    body = run(ask_chat(**settings)(), *stream)
+    validate_body(body)
+    assert json.loads(body)["temperature"] == settings.get("temperature", 1)

@@ -13,6 +13,8 @@ from tests.llm import sdk
 from tests.llm.contract import check_contract
 from tests.llm.wire import (
     DONE,
+    ask_chat,
+    ask_responses,
     call,
     chunk,
     event,
@@ -324,6 +326,29 @@ def test_each_dialect_of_error_is_a_failure(side, payload, code):
     output = run(relay, side.start, payload, side.end)
     assert_failed(side, relay, output, Reason.UPSTREAM_ERROR)
     assert error_of(output)["code"] == code
+
+
+@pytest.mark.parametrize("empty", [None, {}, {"code": "", "message": ""}])
+def test_an_error_beside_a_failed_response_is_kept(empty):
+    output = run(ResponsesToChat(), lifecycle("failed", error=empty) | {"error": ERROR})
+    assert error_of(output)["message"] == "Too long."
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"code": 400, "type": "exceed_context_size_error", "message": "No."},
+        {"code": 413, "message": "No."},
+        "This model's maximum context length is 8192 tokens.",
+    ],
+)
+def test_an_overflow_inside_the_stream_has_the_code_that_clients_know(side, error):
+    ask = ask_chat if side is CHAT else ask_responses
+    output = run(ask(stream=True)(), side.start, {"error": error})
+    assert error_of(output)["code"] == "context_length_exceeded"
+    relay = ask()()
+    body = json.loads(run(relay, side.start, {"error": error}))
+    assert (relay.outcome.status, body["error"]["code"]) == (400, "context_length_exceeded")
 
 
 def test_a_reported_error_is_bounded_and_stays_text(side):

@@ -25,13 +25,9 @@ def whole_characters(text: str) -> str:
 
 
 class _QueuedText(Text):
-    """Text whose every delta is queued, in whole characters: servers cut an emoji in two.
+    """Text whose every delta is queued, in whole characters: servers cut an emoji in two."""
 
-    It is kept as UTF-8. On CPython 3.11 a `StringIO` keeps each delta as an object of its own,
-    which takes fifteen times the size of a token.
-    """
-
-    __slots__ = ("_call", "_half", "_length", "_queue", "_utf8", "kind")
+    __slots__ = ("_call", "_half", "_queue", "kind")
 
     def __init__(
         self, limit: OutputLimit, queue: deque[Delta], kind: DeltaKind, call: int | None
@@ -41,26 +37,19 @@ class _QueuedText(Text):
         self._queue = queue
         self._call = call
         self._half = ""  # A high surrogate that waits for the next delta.
-        self.clear()
-
-    @property
-    def length(self) -> int:
-        return self._length
-
-    def value(self) -> str:
-        return self._utf8.decode(errors="surrogatepass")
-
-    def clear(self) -> None:
-        self._utf8, self._length = bytearray(), 0
 
     def add(self, delta: str) -> None:
         is_plain = delta.isascii() and not self._half
         encoded = delta.encode() if is_plain else delta.encode(errors="surrogatepass")
         self._limit.spend(len(encoded))
         self._utf8 += encoded
-        self._length += len(delta)
+        self.length += len(delta)
         if text := delta if is_plain else self._mend(delta):
             self._queue.append(_new(Delta, (self.kind, text, self._call)))
+
+    def replace(self, value: str) -> None:
+        super().replace(value)
+        self._half = ""
 
     def _mend(self, delta: str) -> str:
         text, self._half = self._half + delta, ""

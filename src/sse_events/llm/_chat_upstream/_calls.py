@@ -7,6 +7,7 @@ the id and name in each fragment, give each fragment a new id, or give no id at 
 from dataclasses import dataclass
 from operator import attrgetter
 
+from .._converting._arguments import Repeats, meaning, stops_short
 from .._converting._failure import Failure, FailureError, WrongShapeError
 from .._converting._output import ItemList, OutputLimit, Signatures, Table, Text
 from .._converting._writer import Call, Writer
@@ -16,6 +17,7 @@ from .._protocol._json import dumps, is_json
 from .._protocol._reasoning import CALL_FIELDS
 from .._reading._fast_path import CHAT_SHAPE, Repeat
 from .._reading._outcome import Reason
+from .._reading._progress import Progress
 
 _MAX_NAME_IN_PIECES = 1024  # Joining a name's pieces copies them all.
 _signatures = attrgetter(*CALL_FIELDS)
@@ -37,23 +39,52 @@ class _CallState:
 
     id: str = ""
     name: str = ""
-    call: Call | None = None  # The writer is told of it once it has a name.
+    custom: bool = False  # The arguments are free text, and not JSON.
+    call: Call | None = None  # Once the writer has been told of it.
     arguments: Text | None = None  # The call's, or until there is one, those that are held.
-    last: str = ""  # The last character of the arguments.
+    last: str = ""  # The last piece of the arguments.
+    cumulative: bool = True  # Each piece has started with the one before.
     signatures: Signatures | None = None
     may_start_over: bool = True  # Checked once only, since checking reads all the arguments.
+
+    def value(self) -> str:
+        return self.arguments.value() if self.arguments else ""
 
     def add(self, piece: str) -> None:
         """Add to the arguments. A piece may repeat them all, or replace a `{}` that stood in."""
         assert self.arguments is not None
-        if self.last == "}" and piece[0] == "{" and self.call and not self.call.custom:
+        if piece == "null" and not (self.last or self.custom):
+            return
+        if piece[0] == "{" and self.last[-1:] == "}" and not self.custom:
             sent = self.arguments.value() if self.arguments.length in (2, len(piece)) else ""
             if sent == piece and is_json(sent):
                 return
             if sent == "{}":
-                self.arguments.clear()
-        self.last = piece[-1]
+                self.arguments.replace("")
+                self.last, self.cumulative = "", True
+        if self.cumulative and not piece.startswith(self.last):
+            self.cumulative = False
+        self.last = piece
         self.arguments.add(piece)
+
+    def unrepeat(self) -> None:
+        """If the pieces do not join into JSON because they repeat each other, keep one copy.
+
+        Only the end can tell: `{"p":` and `{"p":1}}` look cumulative, and are ordinary pieces.
+        """
+        joined, last = self.value(), self.last
+        if self.arguments is None or self.custom or joined == last or is_json(joined):
+            return
+        if not joined.lstrip().startswith("{"):
+            return
+        before, is_whole = joined[: -len(last)], is_json(last)
+        grew = self.cumulative and (is_whole or not joined.startswith(last))
+        sums_up = is_whole and (last.startswith(before) or meaning(before) == meaning(last))
+        period = joined[: (joined * 2).index(joined, 1)]  # The shortest text that it repeats.
+        if grew or sums_up:
+            self.arguments.replace(last)
+        elif is_json(period):
+            self.arguments.replace(period)
 
 
 # The quirks. Each is asked of a fragment and of `current`, the call that its index points at.
@@ -84,12 +115,12 @@ def _names_another_tool(fragment: _Fragment, current: _CallState) -> bool:
 
 def _starts_over(fragment: _Fragment, current: _CallState) -> bool:
     """With no id, only a name and a new object after whole arguments show a second call."""
-    if fragment.id or not fragment.name or current.last + fragment.arguments[:1] != "}{":
+    if fragment.id or not fragment.name or current.last[-1:] + fragment.arguments[:1] != "}{":
         return False
-    if not (current.call and current.may_start_over):
+    if not (current.name and current.may_start_over):
         return False
     current.may_start_over = False
-    return is_json(current.call.arguments.value())
+    return is_json(current.value())
 
 
 def _plainly_continues(fragment: _Fragment, state: _CallState) -> bool:
@@ -99,14 +130,18 @@ def _plainly_continues(fragment: _Fragment, state: _CallState) -> bool:
     return not fragment.name
 
 
-def _has_json(call: Call) -> bool:
-    """Whether the upstream has sent arguments that are meant to be JSON."""
-    return not call.custom and call.arguments.length > 0
+def _as_text(arguments: object) -> str:
+    """Arguments may come as the JSON value that they would spell. An empty one says nothing."""
+    if isinstance(arguments, str):
+        return arguments
+    return "" if arguments in (None, {}, []) else dumps(arguments).decode()
 
 
 class ChatCalls:
-    def __init__(self, writer: Writer, limit: OutputLimit) -> None:
+    def __init__(self, progress: Progress, limit: OutputLimit, writer: Writer) -> None:
         self.announced: Table[str, Call] = Table(limit)  # By the id that the client has.
+        self._progress = progress
+        self._repeats: Repeats[_CallState] = Repeats()
         self._writer = writer
         self._limit = limit
         self._all: ItemList[_CallState] = ItemList(limit)
@@ -117,8 +152,7 @@ class ChatCalls:
     def read(self, entry: ToolCall, whole: bool) -> Repeat | None:
         """`whole` says that the entry is a call of its own, from an unstreamed body."""
         function = entry.function or entry.custom or Function()
-        given = function.arguments or function.input or ""
-        arguments = given if isinstance(given, str) else dumps(given).decode()
+        arguments = _as_text(function.arguments) or function.input or ""
         fragment = _Fragment(entry.index, entry.id or "", function.name or "", arguments)
 
         state = None if whole else self._find(fragment)
@@ -140,26 +174,33 @@ class ChatCalls:
     def see_other_output(self) -> None:
         self._last_output = None
 
-    def close(self, finish_reason: str | None) -> None:
-        """Close the calls that are whole. Fail rather than finish with one that nobody can run."""
-        cut = finish_reason not in (None, "stop")
-        if not cut and any(map(self._lacks_its_name, self._all)):
+    def close(self) -> None:
+        """Close the calls that are whole. One that stops short makes the response incomplete."""
+        finish_reason = self._progress.finish_reason
+        said_cut = finish_reason not in (None, "stop")
+        for state in self._all:
+            if not (said_cut and state.call is self._last_output):
+                state.unrepeat()
+        for state in self._repeats.release(lambda each: (each.id, each.name, each.value())):
+            self._announce(state)
+        if not said_cut and any(map(self._lacks_its_name, self._all)):
             raise WrongShapeError
         for call in self.announced.values():
-            # With no finish reason, nothing but the arguments says that a call was not cut.
-            if finish_reason is None and _has_json(call) and not is_json(call.arguments.value()):
-                raise FailureError(Failure.of(Reason.TRUNCATED))
-        for call in self.announced.values():
-            if not cut or self._escaped_the_cut(call):
+            if not call.custom and stops_short(call.arguments.value()):
+                if finish_reason is None:  # Nothing says that the model, and not the stream, ended.
+                    raise FailureError(Failure.of(Reason.TRUNCATED))
+                self._progress.see_cut()
+            elif not said_cut or self._escaped_the_cut(call):
                 call.close()
 
     def _lacks_its_name(self, state: _CallState) -> bool:
         """An id alone, beside real calls, is only what is left of an empty last fragment."""
-        return state.call is None and bool(state.arguments or not self.announced)
+        return not state.name and bool(state.last or not self.announced)
 
     def _escaped_the_cut(self, call: Call) -> bool:
-        """Without JSON to judge by, only later output shows that a call was not the one cut."""
-        return is_json(call.arguments.value()) if _has_json(call) else call is not self._last_output
+        """Only whole JSON, or later output, shows that a call is not the one that was cut."""
+        is_followed = call is not self._last_output
+        return is_followed or (not call.custom and is_json(call.arguments.value()))
 
     def _find(self, fragment: _Fragment) -> _CallState | None:
         """The call that a fragment continues, or None if it starts one."""
@@ -193,22 +234,26 @@ class ChatCalls:
     def _name(self, state: _CallState, piece: str, custom: bool) -> None:
         """A name may come in pieces, or again and again as it grows."""
         name = piece if piece.startswith(state.name) else state.name + piece
-        if state.call is None:
-            state.name = name
-            self._announce(state, custom)
-        elif len(name) > _MAX_NAME_IN_PIECES:
+        if not state.name:
+            state.name, state.custom = name, custom
+            if not self._repeats.holds(state, state.id, name):
+                self._announce(state)
+            return
+        if len(name) > _MAX_NAME_IN_PIECES:
             raise WrongShapeError
-        else:
-            state.name = state.call.name = name
+        state.name = name
+        if state.call:
+            state.call.name = name
 
-    def _announce(self, state: _CallState, custom: bool) -> None:
+    def _announce(self, state: _CallState) -> None:
         writer, id = self._writer, state.id
         if not id or id in self.announced:
             id = writer.new_call_id(len(self.announced))
         if state.signatures:
             writer.reasoning().calls[id] = state.signatures
-        held = state.arguments.value() if state.arguments else ""
-        state.call = self._last_output = writer.open_call(id, state.name, custom, held)
+        state.call = self._last_output = writer.open_call(
+            id, state.name, state.custom, state.value()
+        )
         state.arguments = state.call.arguments
         self.announced.put(id, state.call)
 

@@ -4,7 +4,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from msgspec import convert
+from msgspec import Raw, convert
 
 from ..._backend import Frame
 from .._converting._conversion import UpstreamReader
@@ -41,6 +41,11 @@ def _is_other_choice(choice: Choice, position: int) -> bool:
     return bool(choice.index) or (position > 0 and choice.index is None)
 
 
+def _has_a_chunks_keys(chunk: Chunk) -> bool:
+    """Some servers send a chunk with every field empty, as a heartbeat."""
+    return chunk.choices is None or chunk.id == "" or chunk.object == "chat.completion.chunk"
+
+
 def _says_something(detail: Object) -> bool:
     return bool(detail_text(detail) or detail.get("signature") or detail.get("data"))
 
@@ -61,16 +66,20 @@ class ChatReader(UpstreamReader):
         self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
     ) -> None:
         super().__init__(options, progress, limit, writer)
-        self._calls = ChatCalls(writer, limit)
+        self._calls: ChatCalls | None = None  # Most answers have none.
         self._text: Text | None = None  # The part that the last delta went to, and its kind.
         self._kind: TextKind | None = None
         self._reads_messages = False
+        # Reasoning fields that came empty. None once they were carried, or reasoning has come.
+        self._empty_fields: set[str] | None = set()
+        if options.one_choice:
+            progress.expect_one_choice()
         # What the current chunk came to: a `Repeat` for each plain delta, None for anything else.
         self._effects: list[Repeat | None] = []
 
     def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
-        if not chunk.choices and self._is_not_a_chunk(chunk):
-            if chunk.choices is None or not self._is_unknown_type(chunk.type, frame):
+        if not chunk.choices and self._says_nothing(chunk):
+            if not (_has_a_chunks_keys(chunk) or self._is_unknown_type(chunk.type, frame)):
                 raise WrongShapeError
             self._progress.see_skipped()
         self._read_chunk(chunk)
@@ -90,9 +99,11 @@ class ChatReader(UpstreamReader):
         return "choices" not in fields and self._is_unknown_type(fields.get("type"), frame)
 
     def close(self) -> None:
-        self._calls.close(self._progress.finish_reason)
+        if self._calls:
+            self._carry_empty_reasoning()
+            self._calls.close()
 
-    def _is_not_a_chunk(self, chunk: Chunk) -> bool:
+    def _says_nothing(self, chunk: Chunk) -> bool:
         has_choices = isinstance(chunk.choices, list)
         return not (has_choices or chunk.id or chunk.usage or self._progress.finish_reason)
 
@@ -110,29 +121,32 @@ class ChatReader(UpstreamReader):
                 writer.start()
         position = 0
         for choice in chunk.choices or ():
-            if _is_other_choice(choice, position):
+            if _is_other_choice(choice, position) and not self._options.one_choice:
                 self._progress.see_skipped()
                 continue
             position += 1
             if choice.delta is not None:
-                delta, unknown = decode_delta(choice.delta)
-                if unknown:
-                    self._progress.see_skipped(unknown)
-                self._read_delta(delta, choice)
+                self._read_delta(choice.delta, choice)
             elif choice.message:
                 self._read_message(choice.message, choice)
 
-    def _read_message(self, message: Delta, choice: Choice) -> None:
+    def _read_message(self, message: dict[str, Raw], choice: Choice) -> None:
         """A whole message is the answer, unless it only repeats deltas that came before it."""
         self._effects.append(None)
-        if self._reads_messages or not (self._text or self._calls.announced):
+        if self._reads_messages or not (self._text or (self._calls and self._calls.announced)):
             self._reads_messages = True
             self._read_delta(message, choice)
 
-    def _read_delta(self, delta: Delta, choice: Choice) -> None:
-        reasons = any(_reasoning_texts(delta)) or bool(delta.reasoning_details)
+    def _read_delta(self, fields: dict[str, Raw], choice: Choice) -> None:
+        delta, unknown = decode_delta(fields)
+        if unknown:
+            self._progress.see_skipped(unknown)
+        texts = _reasoning_texts(delta)
+        reasons = any(texts) or bool(delta.reasoning_details)
         if reasons:
             self._read_reasoning(delta)
+        elif "" in texts and self._empty_fields is not None:
+            self._empty_fields.update(name for name in TEXT_FIELDS if getattr(delta, name) == "")
 
         content = delta.content
         logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
@@ -154,15 +168,27 @@ class ChatReader(UpstreamReader):
             self._writer.sign(filled_fields(delta, OPAQUE_FIELDS))
             self._effects.append(None)
         if delta.tool_calls:
-            for fragment in delta.tool_calls:
-                self._effects.append(self._calls.read(fragment, whole=delta is choice.message))
+            self._read_calls(delta.tool_calls, whole=fields is choice.message)
         elif delta.function_call:
-            fragment = ToolCall(function=delta.function_call)
-            self._effects.append(self._calls.read(fragment, whole=False))
+            self._read_calls([ToolCall(function=delta.function_call)], whole=False)
+
+    def _read_calls(self, entries: list[ToolCall], whole: bool) -> None:
+        if self._calls is None:
+            self._calls = ChatCalls(self._progress, self._limit, self._writer)
+            self._carry_empty_reasoning()
+        for entry in entries:
+            self._effects.append(self._calls.read(entry, whole))
+
+    def _carry_empty_reasoning(self) -> None:
+        """Some servers refuse a call's next turn without its reasoning field, even an empty one."""
+        if self._empty_fields:
+            self._writer.reasoning().fields.update(self._empty_fields)
+            self._empty_fields = None
 
     def _open(self, kind: TextKind) -> Text:
         """The part that a delta of this kind goes to."""
-        self._calls.see_other_output()
+        if self._calls:
+            self._calls.see_other_output()
         if self._text is None or self._text.closed or self._kind != kind:
             self._text, self._kind = self._writer.open_text(kind), kind
         return self._text
@@ -186,6 +212,8 @@ class ChatReader(UpstreamReader):
             return
         reasoning = self._writer.reasoning()
         reasoning.fields.update(texts)
+        if text:
+            self._empty_fields = None
         for detail in details:
             reasoning.add_detail(detail, counted=len(text) // len(details))
         if not details:

@@ -7,6 +7,8 @@ Invariants:
 - Calls stay open until the terminal: Chat may interleave them, and may fail after any.
 """
 
+from msgspec import Raw
+
 from .._converting._failure import Failure
 from .._converting._options import ReplyOptions
 from .._converting._output import ItemList, OutputLimit, ReasoningBuilder, Text
@@ -17,6 +19,32 @@ from .._protocol._json import dumps, present
 from .._protocol._reasoning import pack
 from .._reading._progress import Progress
 from ._events import PART_KINDS, Events, OutputCall, OutputPart
+
+# What Open Responses requires of a response, where the request did not say: a default, or null.
+_DEFAULTS: Object = {
+    "completed_at": None,
+    "previous_response_id": None,
+    "instructions": None,
+    "parallel_tool_calls": True,
+    "tool_choice": "auto",
+    "tools": [],
+    "text": {"format": {"type": "text"}},
+    "reasoning": None,
+    "temperature": 1.0,
+    "top_p": 1.0,
+    "top_logprobs": 0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "max_output_tokens": None,
+    "max_tool_calls": None,
+    "truncation": "disabled",
+    "store": False,
+    "background": False,
+    "service_tier": "default",
+    "metadata": {},
+    "safety_identifier": None,
+    "prompt_cache_key": None,
+}
 
 
 class ResponsesWriter(WireWriter):
@@ -34,7 +62,7 @@ class ResponsesWriter(WireWriter):
         if not self.started:
             self.started = True
             self._id = self._progress.response_id or f"resp_{self._options.fallback_id}"
-            response = self._response("in_progress")
+            response = Raw(dumps(self._response("in_progress")))
             self._events.emit("response.created", response=response)
             self._events.emit("response.in_progress", response=response)
 
@@ -188,15 +216,14 @@ class ResponsesWriter(WireWriter):
         return {
             "id": self._id,
             "object": "response",
-            "created_at": self._created,
+            "created_at": int(self._created),
             "model": self._progress.model or self._options.model,
             "status": status,
             "error": None,
             "incomplete_details": None,
             "output": [],
-            "parallel_tool_calls": True,
-            "tool_choice": "auto",
-            "tools": [],
+            "usage": None,
+            **_DEFAULTS,
             **self._options.echo,
         }
 

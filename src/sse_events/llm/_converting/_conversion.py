@@ -17,6 +17,7 @@ from ..._backend import Frame
 from ..._model import Disposition
 from .._protocol._common import Wire
 from .._protocol._json import NotJSONError
+from .._protocol._overflow import CONTEXT_OVERFLOW
 from .._reading._fast_path import Repeat
 from .._reading._outcome import Outcome, Reason, outcome_for
 from .._reading._payloads import DONE, PayloadReader, WrongShape, error_field
@@ -109,6 +110,8 @@ class Conversion:
             self.stop(failure.reason)
             self._progress.see_failure()
             self._writer.fail(failure)
+            if failure.code == CONTEXT_OVERFLOW and not self._writer.streams:
+                self.outcome = Outcome(400, failure.reason)  # The status that clients look for.
 
     def stop(self, reason: Reason) -> None:
         """Read no more, and tell the writer nothing."""

@@ -55,7 +55,7 @@ class Converter(Relay):
     def feed(self, chunk: bytes) -> bytes:
         try:
             if self._feed_fast(chunk):
-                return self._out.pop() if len(self._out) == 1 else self._take()
+                return self._out.pop() if self._out else b""  # A delta is at most one frame.
         except FailureError as error:
             self._conversion.fail(error.failure)
         else:

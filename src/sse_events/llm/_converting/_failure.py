@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 from .._protocol._common import Object
 from .._protocol._errors import error_body
 from .._protocol._json import ANY, loads
+from .._protocol._overflow import CONTEXT_OVERFLOW, is_context_overflow
 from .._reading._outcome import FAILURES, Reason
 from .._reading._progress import Progress
 
@@ -47,17 +48,22 @@ def raise_if_reported(progress: Progress, payload: bytes) -> None:
         raise FailureError(_reported_failure(loads(payload, ANY)))
 
 
+def _find_error(payload: Any) -> Any:
+    """Dialects put an error in several places, and may leave an empty one in the others."""
+    if not isinstance(payload, dict):
+        return payload
+    if isinstance(payload.get("error"), str) and "code" in payload:
+        return {"message": payload["error"], "code": payload["code"]}
+    choices = payload.get("choices")
+    for holder in payload.get("response"), payload, *(choices if isinstance(choices, list) else ()):
+        error = holder.get("error") if isinstance(holder, dict) else None
+        if any(error.values()) if isinstance(error, dict) else error:
+            return error
+    return payload
+
+
 def _reported_failure(payload: Any) -> Failure:
-    """The error that the upstream reported, wherever in the payload its dialect puts it."""
-    match payload:
-        case {"error": str(message), "code": code}:
-            error = {"message": message, "code": code}
-        case {"response": {"error": error}} | {"error": error} if error:
-            pass
-        case {"choices": [{"error": error}, *_]} if error:
-            pass
-        case _:
-            error = payload
+    error = _find_error(payload)
     fields = error if isinstance(error, dict) else {"message": error}
 
     def text(name: str, limit: int) -> str | None:
@@ -67,4 +73,6 @@ def _reported_failure(payload: Any) -> Failure:
     reason = Reason.UPSTREAM_ERROR
     kind = None if error is payload else text("type", MAX_CODE_LENGTH)
     message = text("message", MAX_MESSAGE_LENGTH) or FAILURES[reason]
+    if is_context_overflow(fields):
+        return Failure(reason, message, CONTEXT_OVERFLOW, "invalid_request_error")
     return Failure(reason, message, text("code", MAX_CODE_LENGTH) or kind, kind)

@@ -17,7 +17,12 @@ class _CustomInput(Text):
     def add(self, delta: str) -> None:
         opening = "" if self.wrapper.length else INPUT_OPEN
         self.wrapper.add(opening + escape_input(delta))  # This counts it.
-        self._buffer.write(delta)
+        self._utf8 += delta.encode("utf-8", "surrogatepass")
+        self.length += len(delta)
+
+    def replace(self, value: str) -> None:
+        super().replace(value)
+        self.wrapper.replace(INPUT_OPEN + escape_input(value))
 
 
 class _CustomCall(Call):

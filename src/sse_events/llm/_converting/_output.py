@@ -1,10 +1,9 @@
 """Where a conversion keeps what grows with the stream.
 
-Each container counts what it is given toward the output limit, before it keeps it. Readers and
+Each container counts what it is given toward the output limit, and raises past it. Readers and
 writers keep output nowhere else, so they do no counting of their own.
 """
 
-from io import StringIO
 from typing import Any, TypeVar
 
 from msgspec import Raw
@@ -17,8 +16,11 @@ from .._reading._outcome import Reason
 from ._failure import Failure, FailureError
 
 DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
-_ITEM_BYTES = 64  # What an item or part counts, so that empty ones are bounded too.
-_KEY_BYTES = 8
+# What an item or a key counts, so that empty ones are bounded too. The first few count little, so
+# that a small limit is spent on text. The rest count about the memory that they take.
+_FEW = 256
+_EARLY_ITEM_BYTES, _LATE_ITEM_BYTES = 64, 512
+_LATE_KEY_BYTES = 64
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -30,10 +32,11 @@ class OutputLimitError(FailureError):
 
 
 class OutputLimit:
-    __slots__ = ("room",)
+    __slots__ = ("_items", "room")
 
     def __init__(self, max_output_bytes: int | None) -> None:
         self.room = check_limit("max_output_bytes", max_output_bytes)
+        self._items = 0
 
     def spend(self, size: int) -> None:
         self.room -= size
@@ -41,50 +44,60 @@ class OutputLimit:
             raise OutputLimitError
 
     def spend_item(self) -> None:
-        self.spend(_ITEM_BYTES)
+        self._items += 1
+        self.spend(_EARLY_ITEM_BYTES if self._items <= _FEW else _LATE_ITEM_BYTES)
 
 
 class Text:
     """Output that grows by deltas: a part of the answer, or a call's arguments.
 
-    This one only keeps them. A writer's subclass overrides `add` to pass them on too.
+    This one only keeps them. A writer's subclass overrides `add` to pass them on too. They are kept
+    as UTF-8: a `StringIO` holds each as an object, which is fifteen times the size of a token.
     """
 
-    __slots__ = ("_buffer", "_limit", "closed")
+    __slots__ = ("_limit", "_utf8", "closed", "length")
 
     def __init__(self, limit: OutputLimit) -> None:
         limit.spend_item()
         self.closed = False  # A writer sets it when the next delta needs a new `Text`.
+        self.length = 0  # In characters.
         self._limit = limit
-        self._buffer = StringIO()
+        self._utf8 = bytearray()
 
-    @property
-    def length(self) -> int:
-        """In characters."""
-        return self._buffer.tell()
+    @staticmethod
+    def of(value: str, limit: OutputLimit) -> "Text":
+        text = Text(limit)
+        text.add(value)
+        return text
 
     def value(self) -> str:
-        return self._buffer.getvalue()
+        return self._utf8.decode("utf-8", "surrogatepass")
 
     def add(self, delta: str) -> None:
-        self._limit.spend(len(delta))
-        self._buffer.write(delta)
+        encoded = delta.encode("utf-8", "surrogatepass")
+        self._limit.spend(len(encoded))
+        self._utf8 += encoded
+        self.length += len(delta)
 
-    def clear(self) -> None:
-        self._buffer = StringIO()
+    def replace(self, value: str) -> None:
+        """Keep this in place of the deltas so far. It is not passed on as a delta."""
+        self._utf8, self.length = bytearray(), 0
+        Text.add(self, value)
 
     def _keep_as_json(self, delta: str) -> bytes:
         """Keep a delta, counted as the JSON string that is returned."""
         # This runs for every token, so `dumps` and `spend` are written out.
         try:
             encoded = encode(delta)
+            self._utf8 += delta.encode()
         except UnicodeEncodeError:
             encoded = dumps(delta)
+            self._utf8 += delta.encode("utf-8", "surrogatepass")
+        self.length += len(delta)
         limit = self._limit
         limit.room = room = limit.room - len(encoded) + 2
         if room < 0:
             raise OutputLimitError
-        self._buffer.write(delta)
         return encoded
 
 
@@ -140,7 +153,8 @@ class Table(dict[K, T]):
 
     def put(self, key: K, value: T) -> None:
         if key not in self:
-            self._limit.spend(len(key) if isinstance(key, str) else _KEY_BYTES)
+            size = len(key) if isinstance(key, str | bytes) else 0
+            self._limit.spend(size if len(self) < _FEW else size + _LATE_KEY_BYTES)
         self[key] = value
 
 
@@ -171,7 +185,10 @@ class ReasoningBuilder:
 
     def add_detail(self, detail: Object, counted: int) -> None:
         """`counted` is how much of the detail's text is also output, and counted as that."""
+        blocks = len(self.details)
         self._limit.spend(self.details.add(detail) + max(len(detail_text(detail)) - counted, 0))
+        if len(self.details) > blocks:
+            self._limit.spend_item()
 
     def add_part(self, part_type: str, signature: str) -> None:
         """The reasoning came as a content part of this type."""

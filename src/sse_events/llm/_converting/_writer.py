@@ -32,8 +32,13 @@ class Call:
 
     def close(self) -> None:
         self.whole = True
-        if not (self.custom or self.arguments.length):
+        if self.custom:
+            return
+        written = self.arguments.value().strip()
+        if not written:
             self.arguments.add("{}")
+        elif written == "null":
+            self.arguments.replace("{}")
 
 
 class Writer(ABC):
@@ -41,6 +46,7 @@ class Writer(ABC):
 
     def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         self.started = False
+        self.streams = options.stream  # If not, the client gets one body, with its own status.
         self._created: float = options.created
         self._options = options
         self._progress = progress
@@ -75,6 +81,11 @@ class Writer(ABC):
     def new_call_id(self, calls_before: int) -> str:
         """An id for a call that the upstream gave none of its own."""
         return self._make_id("call", calls_before)
+
+    def correct_call(self, call: Call, name: str, arguments: str) -> None:
+        """A call's finished item contradicts what came before it. The call is then open again."""
+        call.name, call.whole = name, False
+        call.arguments.replace(arguments)
 
     def add_with_logprobs(self, text: Text, delta: str, logprobs: list[Logprob]) -> None:
         """A delta, possibly empty, of a part of the kind "text"."""

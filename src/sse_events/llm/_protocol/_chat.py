@@ -13,7 +13,7 @@ from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS
 
 class Function(Wire):
     name: str | None = None
-    arguments: str | Object | None = None
+    arguments: Any = None  # Text, or from some servers the JSON value that it would spell.
     input: str | None = None  # Of a custom tool.
 
 
@@ -52,7 +52,7 @@ class Logprobs(Wire):
 class Choice(Wire):
     index: int | None = None
     delta: dict[str, Raw] | None = None  # A `Delta`, once `decode_delta` has read its fields.
-    message: Delta | None = None  # In a whole completion.
+    message: dict[str, Raw] | None = None  # The same, in a whole completion.
     finish_reason: str | None = None
     logprobs: Logprobs | float | None = None
     error: Any = None
@@ -85,8 +85,18 @@ def decode_delta(fields: dict[str, Raw]) -> tuple[Delta, int]:
         if decoder := _DELTA_FIELDS.get(name):
             try:
                 setattr(delta, name, decoder.decode(raw))
-            except DecodeError:  # Perhaps only for a lone surrogate.
-                setattr(delta, name, loads(bytes(raw), decoder))
+            except DecodeError:
+                setattr(delta, name, _decode_leniently(name, bytes(raw)))
         elif name != "role" and not is_empty(raw):
             unknown += 1
     return delta, unknown
+
+
+def _decode_leniently(name: str, raw: bytes) -> Any:
+    """A string may have a lone surrogate. And some servers send the token `6` as that number."""
+    is_number = raw[:1] in b"-0123456789"
+    if name == "content" and (is_number or raw in (b"true", b"false")):
+        return raw.decode()
+    if name in TEXT_FIELDS and is_number:
+        return raw.decode()
+    return loads(raw, _DELTA_FIELDS[name])

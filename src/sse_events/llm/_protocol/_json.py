@@ -18,17 +18,14 @@ T = TypeVar("T")
 
 BOM = b"\xef\xbb\xbf"
 ANY: Decoder[Any] = Decoder()
+_UNBUILT = Decoder(Raw)  # Checks JSON, and makes no objects of it.
 encode = msgspec.json.Encoder().encode  # Raises UnicodeEncodeError for a lone surrogate.
 is_empty = re.compile(rb'null|false|""|\[\s*\]|\{\s*\}|-?0(\.0+)?([eE].*)?').fullmatch
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-# The first two branches step over an escaped backslash and a whole pair.
-_LONE_SURROGATE = re.compile(
-    rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u([dD][89a-fA-F][0-9a-fA-F]{2})"
-)
-# While msgspec decodes, this stands for the `\u` of a lone surrogate. No input can guess it.
+_BAD_ESCAPE = re.compile(rb"\\u(?![0-9a-fA-F]{4})")
+# While msgspec decodes, this stands for the `\u` of a surrogate. No input can guess it.
 _MASK = secrets.token_hex(8)
-_MASKED = re.compile(f"{_MASK}(....)")
 
 
 class NotJSONError(ValueError):
@@ -45,21 +42,27 @@ def loads(data: bytes, decoder: Decoder[T]) -> T:
         except msgspec.DecodeError as error:
             if isinstance(error, msgspec.ValidationError) or not _SURROGATE_ESCAPE.search(data):
                 raise
-        return cast(T, _unmask(decoder.decode(_LONE_SURROGATE.sub(_mask, data))))
+        return cast(T, _unmask(decoder.decode(_mask(data))))
     except msgspec.ValidationError:
         raise
     except (ValueError, RecursionError):
         raise NotJSONError from None
 
 
-def _mask(escape: re.Match[bytes]) -> bytes:
-    return _MASK.encode() + escape[1] if escape[1] else escape[0]
+def _mask(data: bytes) -> bytes:
+    """Whole replacements, since a call for each escape would take seventy times the memory."""
+    data = data.replace(b"\\\\", b"\xff")  # Escaped backslashes wait as a byte that UTF-8 lacks.
+    if _BAD_ESCAPE.search(data):
+        raise NotJSONError
+    for start in b"d", b"D":
+        data = data.replace(b"\\u" + start, _MASK.encode() + start)
+    return data.replace(b"\xff", b"\\\\")
 
 
 def _unmask(value: Any) -> Any:
     match value:
-        case str():
-            return _MASKED.sub(lambda masked: chr(int(masked[1], 16)), value)
+        case str() if _MASK in value:
+            return json.loads(json.dumps(value).replace(_MASK, r"\u"))
         case list():
             return [_unmask(each) for each in value]
         case dict():
@@ -85,7 +88,7 @@ def _to_builtins(value: object) -> Any:
 
 def is_json(text: str) -> bool:
     try:
-        loads(text.encode(errors="replace"), ANY)
+        loads(text.encode(errors="replace"), _UNBUILT)
     except ValueError:
         return False
     return True

@@ -73,6 +73,9 @@ class Details:
     def __init__(self) -> None:
         self._blocks: list[tuple[Object, bytearray]] = []  # Each with its text as UTF-8.
 
+    def __len__(self) -> int:
+        return len(self._blocks)
+
     def add(self, fragment: Object) -> int:
         """Return how many bytes this keeps beside the fragment's text."""
         text_key = DETAIL_TEXT.get(str(fragment.get("type")))

@@ -27,6 +27,7 @@ class Item(_CallValues):  # type: ignore[misc, valid-type]
     type: str = ""
     id: str | None = None
     status: str | None = None
+    phase: str | None = None
     content: list[Part] | None = None
     summary: list[Part] | None = None
     encrypted_content: str | None = None
@@ -55,7 +56,7 @@ class Response(Wire):
 
 class Event(_CallValues):  # type: ignore[misc, valid-type]
     type: str | None = None
-    delta: str | None = None
+    delta: str | int | float | None = None
     item_id: str | None = None
     output_index: int | None = None
     content_index: int | None = None

@@ -42,7 +42,7 @@ _STATUS = {
 
 
 class Outcome(NamedTuple):
-    """How a relay ended, as an HTTP status for the log: 200, 499, 502 or 504."""
+    """How a relay ended, as an HTTP status for the log: 200, 400, 499, 502 or 504."""
 
     status: int
     reason: Reason

@@ -59,7 +59,7 @@ class Progress:
 
     __slots__ = (
         "_counts", "_input_details", "_output_details", "_stats", "elapsed", "failed",
-        "finish_reason", "has_output", "model", "protocol", "response_id", "verdict",
+        "finish_reason", "has_output", "model", "one_choice", "protocol", "response_id", "verdict",
     )  # fmt: skip
 
     def __init__(self, stats: Stats) -> None:
@@ -67,6 +67,7 @@ class Progress:
         self.protocol: str | None = None
         self.response_id = ""  # For the client. The stats keep less of it.
         self.model = ""
+        self.one_choice = False  # The request asked for one, so every choice is that one.
         self.has_output = False
         self.finish_reason: str | None = None  # "stop", "length" or "content_filter".
         self.failed = False  # The upstream reported an error.
@@ -75,6 +76,9 @@ class Progress:
         self._counts: dict[str, int] = {}  # Of tokens, by their names in the stats.
         self._input_details: Object = {}
         self._output_details: Object = {}
+
+    def expect_one_choice(self) -> None:
+        self.one_choice = True
 
     def see_protocol(self, protocol: str | None) -> None:
         self.protocol = self._stats.protocol = protocol
@@ -121,6 +125,13 @@ class Progress:
             self._stats.saw_terminal = True
             self._stats.saw_completion = completed
             self._stats.time_to_terminal = self.elapsed
+
+    def see_cut(self) -> None:
+        """A converter found output that was cut, although the upstream did not say so."""
+        self.see_finish_reason("length")
+        if self.verdict is Reason.COMPLETED:
+            self.verdict = Reason.INCOMPLETE
+            self._stats.saw_completion = False
 
     def see_error(self) -> None:
         """The upstream reported an error. That is a terminal, and overrules an earlier one."""

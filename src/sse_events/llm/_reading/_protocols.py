@@ -79,7 +79,7 @@ def see_chunk(progress: Progress, chunk: Chunk, data: bytes, event: str | None =
     for choice in chunk.choices or ():
         if not progress.has_output and _has_output(choice):
             progress.see_output()
-        if choice.finish_reason and not choice.index:
+        if choice.finish_reason and (progress.one_choice or not choice.index):
             progress.see_finish_reason(choice.finish_reason)
         if choice.error and _is_error(choice.error):
             progress.see_error()
@@ -95,9 +95,8 @@ def see_chunk(progress: Progress, chunk: Chunk, data: bytes, event: str | None =
 
 
 def _has_output(choice: Choice) -> bool:
-    if choice.delta is None:
-        return any(getattr(choice.message, name, None) for name in _OUTPUT_FIELDS)
-    for name, raw in choice.delta.items():  # noqa: SIM110 (a generator costs more than the loop)
+    fields = choice.delta or choice.message or {}
+    for name, raw in fields.items():  # noqa: SIM110 (a generator costs more than the loop)
         if name in _OUTPUT_FIELDS and not is_empty(raw):
             return True
     return False

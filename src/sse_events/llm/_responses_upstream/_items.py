@@ -4,13 +4,15 @@ Upstreams leave out ids or indexes, overlap items, and change ids between an ite
 terminal. What was sent of each item is kept, so that text repeated in a `done` is not sent again.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .._converting._output import ItemList, OutputLimit, Table, Text
 from .._converting._writer import Call
 from .._protocol._responses import Item
+
+PartKey = tuple[str, int]  # A part's type, and its index in its item.
 
 
 @dataclass(slots=True, eq=False)
@@ -22,22 +24,31 @@ class PartState:
     offset: int = 0  # Where it starts in that.
     measured: int = 0  # How much of it the lengths of its item and of the answer include.
     has_logprobs: bool = False
-    citations: set[bytes] | None = None
+    citations: Table[bytes, None] | None = None
 
 
 @dataclass(slots=True, eq=False)
 class ItemState:
     type: str
     id: str | None = None
-    call_id: str | None = None
-    call: Call | None = None  # The writer is told of it once it has a name.
-    announced_with: Text | None = None  # Arguments that the `added` event had.
     done: bool = False  # The upstream said so.
-    carried: bool = False  # A reasoning item has gone out for the next turn.
-    parts: dict[tuple[str, int], PartState] = field(default_factory=dict)  # By type and index.
-    length: int = 0  # Of all its parts.
+    announced: dict[PartKey, Text] = field(default_factory=dict)  # What `added` events had.
 
-    def rename_only_part(self, key: tuple[str, int], whole: str) -> None:
+    # Of a message or a reasoning item.
+    parts: dict[PartKey, PartState] = field(default_factory=dict)
+    length: int = 0  # Of all its parts.
+    phase: str | None = None
+    skipped: int = 0  # Parts and annotations that have been counted as not carried.
+    carried: bool = False  # A reasoning item has gone out for the next turn.
+
+    # Of a call.
+    call_id: str | None = None
+    name: str = ""
+    status: str | None = None
+    call: Call | None = None  # Once the writer has been told of it.
+    arguments: Text | None = None  # The call's, or until there is one, those that are held.
+
+    def rename_only_part(self, key: PartKey, whole: str) -> None:
         """Deltas may have given the one part of an item another index or type than it has."""
         if len(self.parts) == 1 and len(whole) >= self.length:
             [part] = self.parts.values()
@@ -83,8 +94,7 @@ class Items:
 
     def find_whole(self, item: Item, index: int | None, announced: bool) -> ItemState:
         """As `find`, for an event that has the item itself, and so its call id."""
-        known = None if announced else self._by_call_id.get(item.call_id)
-        if known and known.type == item.type:
+        if not announced and (known := self._find_call(item, index)):
             return known
         found = self.find(item.type, item.id, index)
         other_call = item.call_id and found.call_id and item.call_id != found.call_id
@@ -97,20 +107,35 @@ class Items:
 
     def match_output(self, output: list[Item]) -> Iterator[tuple[ItemState, Item]]:
         """Pair a terminal's items with the streamed ones: by id, and the rest by order."""
-        by_key = {(each.type, key): each for each in self.all for key in (each.id, each.call_id)}
+        unmatched = dict.fromkeys(self.all)
+        by_key: dict[tuple[str, str | None], list[ItemState]] = {}  # The key None has every item.
+        for state in reversed(self.all):
+            for key in {state.call_id, state.id, None}:
+                by_key.setdefault((state.type, key), []).append(state)
+
+        def take(item: Item, key: str | None) -> ItemState | None:
+            states = by_key.get((item.type, key))
+            while states and states[-1] not in unmatched:
+                states.pop()
+            if not states or (key is None and states[-1].name not in ("", item.name)):
+                return None
+            del unmatched[states[-1]]
+            return states[-1]
+
         matches = [
-            (item.call_id and by_key.get((item.type, item.call_id)))
-            or (item.id and by_key.get((item.type, item.id)))
-            or None
+            (item.call_id and take(item, item.call_id)) or (item.id and take(item, item.id))
             for item in output
         ]
-        matched = set(matches)
-        unmatched: defaultdict[str, deque[ItemState]] = defaultdict(deque)
-        for each in self.all:
-            if each not in matched:
-                unmatched[each.type].append(each)
         for match, item in zip(matches, output, strict=True):
-            rest = None if match else unmatched[item.type]
-            if rest and (rest[0].call is None or rest[0].call.name == item.name):
-                match = rest.popleft()
-            yield match or self.add(item.type, item.id, None), item
+            yield match or take(item, None) or self.add(item.type, item.id, None), item
+
+    def _find_call(self, item: Item, index: int | None) -> ItemState | None:
+        """The call that has this item's call id. Where several share one, the index tells."""
+        at_index = self._by_index.get((item.type, index)) if index is not None else None
+        if at_index and item.call_id and at_index.call_id == item.call_id:
+            return at_index
+        known = self._by_call_id.get(item.call_id)
+        if known is None or known.type != item.type:
+            return None
+        is_another = known.done and (index is not None or item.id != known.id)
+        return None if is_another else known

@@ -1,7 +1,7 @@
 """Reads a Responses stream, and tells a writer what it says: one handler for each type of event."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import convert
 
@@ -9,40 +9,22 @@ from ..._backend import Frame
 from .._converting._conversion import UpstreamReader
 from .._converting._failure import WrongShapeError, raise_if_reported
 from .._converting._options import ReplyOptions
-from .._converting._output import OutputLimit, Text
-from .._converting._writer import TextKind, Writer
-from .._protocol._common import Citation, Logprob, Object
-from .._protocol._json import dumps, loads, present
-from .._protocol._responses import RESPONSE, STREAMED_CALLS, TERMINALS, AnyItem, Event, Item, Part
-from .._reading._fast_path import ANY_ITEM_SHAPE, RESPONSES_SHAPE, Repeat
-from .._reading._outcome import Reason
+from .._converting._output import OutputLimit
+from .._converting._writer import Writer
+from .._protocol._common import Object
+from .._protocol._json import loads, present
+from .._protocol._responses import RESPONSE, STREAMED_CALLS, TERMINALS, AnyItem, Event, Item
+from .._reading._fast_path import ANY_ITEM_SHAPE, RESPONSES_SHAPE, Repeat, Sink
 from .._reading._progress import Progress
 from .._reading._protocols import see_response
-from ._items import Items, ItemState, PartState
+from ._calls import ResponsesCalls
+from ._items import Items, ItemState
+from ._texts import PART_TYPES, ResponsesTexts, is_url_citation, text_length
 
-
-class _PartType(NamedTuple):
-    """A type of text that an item has. A call's value counts as its one part."""
-
-    events: str  # Its events' type before ".delta" and ".done".
-    item: str  # The type of item that has it.
-    field: str  # Where a `done` event has all of it.
-    kind: TextKind | None  # What it is to a writer; None is a call's arguments.
-
-
-_PART_TYPES = {
-    "output_text": _PartType("response.output_text", "message", "text", "text"),
-    "refusal": _PartType("response.refusal", "message", "refusal", "refusal"),
-    "summary_text": _PartType("response.reasoning_summary_text", "reasoning", "text", "reasoning"),
-    "reasoning_text": _PartType("response.reasoning_text", "reasoning", "text", "reasoning"),
-} | {
-    name: _PartType(kind.events or "", name, kind.field, None)
-    for name, kind in STREAMED_CALLS.items()
-}
-_DELTAS = {f"{part.events}.delta": name for name, part in _PART_TYPES.items()}
-_DONES = {f"{part.events}.done": name for name, part in _PART_TYPES.items()}
-# Open Responses servers' name for raw reasoning.
-_DELTAS["response.reasoning.delta"] = _DONES["response.reasoning.done"] = "reasoning_text"
+# The part type or the kind of call, by the type of its events before ".delta" and ".done".
+_PART_EVENTS = {part.events: type for type, part in PART_TYPES.items()}
+_PART_EVENTS["response.reasoning"] = "reasoning_text"  # Its name in Open Responses.
+_CALL_EVENTS = {kind.events: kind for kind in STREAMED_CALLS.values()}
 _ITEM_TYPES = ("message", "reasoning", *STREAMED_CALLS)
 _ONLY_COUNTED: Repeat = ANY_ITEM_SHAPE, None, ""
 
@@ -55,34 +37,24 @@ def _required(value: T | None) -> T:
     return value
 
 
-def _index(event: Event, state: ItemState) -> int:
-    """Which part of its item an event is about. A call has only one."""
-    if state.type in STREAMED_CALLS:
-        return 0
+def _stem(event: Event) -> str:
+    return (event.type or "").rpartition(".")[0]
+
+
+def _index(event: Event) -> int:
     return event.content_index or event.summary_index or 0
 
 
-def _text(part: Part) -> str:
-    return part.text or part.refusal or ""
+def _delta(event: Event) -> str:
+    """Some servers send a token that looks like a number as one."""
+    return event.delta if isinstance(event.delta, str) else str(_required(event.delta))
 
 
-def _parts(item: Item) -> list[tuple[int, Part]]:
-    """An item's parts by index, without a summary that only repeats the raw reasoning."""
-    parts = list(enumerate(item.content or ()))
-    if item.summary:
-        raw = {part.text for _, part in parts}
-        parts += [each for each in enumerate(item.summary) if each[1].text not in raw]
-    return parts
-
-
-def _length(parts: list[tuple[int, Part]]) -> int:
-    return sum([len(_text(part)) for _, part in parts])
-
-
-def _call_value(item: Item) -> str | None:
-    """A call's arguments or input. Some servers put either in the other's field."""
-    values = [getattr(item, kind.field) for kind in STREAMED_CALLS.values()]
-    return next(filter(None, values), "" if "" in values else None)
+def _known(item: AnyItem | None) -> Item | None:
+    """The item, unless it is of a type that no writer carries, such as a hosted tool's."""
+    if item and item.type in _ITEM_TYPES:
+        return convert(item, Item, from_attributes=True)
+    return None
 
 
 def _replay(item: Item) -> Object:
@@ -104,15 +76,16 @@ class ResponsesReader(UpstreamReader):
     ) -> None:
         super().__init__(options, progress, limit, writer)
         self._items = Items(limit)
-        self._call_count = 0
-        self._answer_length = 0  # Of all text, in characters, as citations count.
-        self._latest: tuple[ItemState, PartState] | None = None  # Where the last delta went.
+        self._texts = ResponsesTexts(options, progress, limit, writer)
+        self._calls = ResponsesCalls(progress, limit, writer)
+        self._hosted_added = self._hosted_done = 0  # Items that only the upstream can run.
 
     def read(self, event: Event, frame: Frame) -> Repeat | None:
-        if self._latest:  # The fast path may have added to it since.
-            self._measure(*self._latest)
-        if handler := _HANDLERS.get(_required(event.type or None)):
+        self._texts.measure()
+        if handler := _HANDLERS.get(event.type):
             return handler(self, event)
+        if not event.type:
+            raise WrongShapeError
         self._progress.see_skipped()
         return _ONLY_COUNTED
 
@@ -131,12 +104,17 @@ class ResponsesReader(UpstreamReader):
         return isinstance(kind, str) and kind not in _HANDLERS and kind != "message"
 
     def close(self) -> None:
-        if self._progress.verdict is Reason.COMPLETED:
-            for state in self._items.all:
-                if state.type in STREAMED_CALLS:
-                    self._close_call(state)
+        calls = []
+        for state in self._items.all:
+            if state.type in STREAMED_CALLS:
+                calls.append(state)
+            elif state.announced:
+                self._texts.send_announced(state)
+        self._texts.close(has_calls=bool(calls))
+        if calls:
+            self._calls.close(calls)
 
-    # The handlers
+    # The response
 
     def _on_progress(self, event: Event) -> None:
         response = _required(event.response)
@@ -144,211 +122,112 @@ class ResponsesReader(UpstreamReader):
         if response.id:
             self._writer.start()
 
-    def _on_delta(self, event: Event) -> Repeat | None:
-        part_type = _DELTAS[event.type or ""]
-        state = self._items.find(_PART_TYPES[part_type].item, event.item_id, event.output_index)
-        if not (event.delta or event.logprobs):
-            _required(event.delta)
-            return None
-        delta = event.delta or ""
-        part = self._send(state, part_type, _index(event, state), delta, event.logprobs)
-        if part is None or event.logprobs:
-            return None
-        any_id = self._items.is_found_by_any_id(state, event.output_index)
-        return ANY_ITEM_SHAPE if any_id else RESPONSES_SHAPE, part.text.add, delta
-
-    def _on_done(self, event: Event) -> None:
-        part_type = _DONES[event.type or ""]
-        _, item_type, field, _ = _PART_TYPES[part_type]
-        state = self._items.find(item_type, event.item_id, event.output_index)
-        self._open_call(state, None, event.name)
-        self._catch_up(
-            state, part_type, _index(event, state), getattr(event, field), event.logprobs
-        )
-
-    def _on_part_done(self, event: Event) -> None:
-        part = _required(event.part)
-        if part_type := _PART_TYPES.get(part.type):
-            state = self._items.find(part_type.item, event.item_id, event.output_index)
-            self._read_part(state, _index(event, state), part)
-
-    def _on_annotation(self, event: Event) -> None:
-        if event.annotation and event.annotation.get("type") == "url_citation":
-            state = self._items.find("message", event.item_id, event.output_index)
-            self._cite(state, _index(event, state), event.annotation)
-        else:
-            self._progress.see_skipped()
-
-    def _on_item_added(self, event: Event) -> None:
-        # Its text is left to the deltas and the `done`: some upstreams send it here as well.
-        if item := self._known_item(event.item):
-            state = self._items.find_whole(item, event.output_index, announced=True)
-            if item.type in STREAMED_CALLS:
-                self._open_call(state, item.call_id, item.name)
-                state.announced_with = self._hold(value) if (value := _call_value(item)) else None
-
-    def _on_item_done(self, event: Event) -> None:
-        if item := self._known_item(_required(event.item)):
-            state = self._items.find_whole(item, event.output_index, announced=False)
-            self._read_item(state, item)
-            state.done = True
-
     def _on_terminal(self, event: Event) -> None:
         self._on_progress(event)
-        output = [
-            convert(item, Item, from_attributes=True)
-            for item in _required(event.response).output or ()
-            if item.type in _ITEM_TYPES
-        ]
+        everything = _required(event.response).output or ()
+        output = [item for item in map(_known, everything) if item]
+        unseen = len(everything) - len(output) - max(self._hosted_added, self._hosted_done)
+        self._progress.see_skipped(max(unseen, 0))
         # The terminal may divide the text that was streamed into other items.
         unsent = dict.fromkeys(_ITEM_TYPES, 0)
         for item in output:
-            unsent[item.type] += _length(_parts(item))
+            unsent[item.type] += text_length(item)
         for state in self._items.all:
             unsent[state.type] -= state.length
         for state, item in self._items.match_output(output):
-            self._read_item(state, item, has_news=unsent[item.type] != 0)
+            self._read_finished(state, item, has_news=unsent[item.type] != 0)
+            if item.type == "message" and item.status == "incomplete":
+                self._progress.see_cut()
 
-    def _on_nothing_new(self, event: Event) -> None:
-        pass
+    # Items
 
-    # Items and parts
+    def _on_item_added(self, event: Event) -> None:
+        item = _known(event.item)
+        if item is None:
+            self._hosted_added += 1
+            return self._progress.see_skipped()
+        state = self._items.find_whole(item, event.output_index, announced=True)
+        (self._calls if item.type in STREAMED_CALLS else self._texts).read_added(state, item)
 
-    def _known_item(self, item: AnyItem | None) -> Item | None:
-        if item and item.type in _ITEM_TYPES:
-            return convert(item, Item, from_attributes=True)
-        self._progress.see_skipped()
-        return None
+    def _on_item_done(self, event: Event) -> None:
+        item = _known(_required(event.item))
+        if item is None:
+            self._hosted_done += 1
+            return self._progress.see_skipped()
+        state = self._items.find_whole(item, event.output_index, announced=False)
+        self._read_finished(state, item, has_news=True)
+        state.done = True
 
-    def _read_item(self, state: ItemState, item: Item, has_news: bool = True) -> None:
+    def _read_finished(self, state: ItemState, item: Item, has_news: bool) -> None:
         if item.type in STREAMED_CALLS:
-            return self._read_call(state, item)
-        parts = _parts(item)
-        if len(parts) == 1:
-            [(index, part)] = parts
-            state.rename_only_part((part.type, index), _text(part))
-        # Deltas and items do not always divide the same text into the same parts.
-        has_news = has_news and _length(parts) > state.length
-        for index, part in parts:
-            self._read_part(state, index, part, has_news)
+            return self._calls.read_finished(state, item)
+        self._texts.read_finished(state, item, has_news)
+        if state.announced and has_news:
+            self._texts.send_announced(state)
         has_more_than_a_summary = item.encrypted_content or item.content
         if item.type == "reasoning" and has_more_than_a_summary and not state.carried:
             state.carried = True
             self._writer.carry(_replay(item))
 
-    def _read_part(self, state: ItemState, index: int, part: Part, has_news: bool = True) -> None:
-        part_type = _PART_TYPES.get(part.type)
-        if part_type is None or part_type.item != state.type:
-            return
-        if has_news or part.logprobs:
-            whole = _text(part) if has_news else None
-            self._catch_up(state, part.type, index, whole, part.logprobs)
-        for annotation in part.annotations or ():
-            if annotation.get("type") == "url_citation":
-                self._cite(state, index, annotation)
+    def _find(self, item_type: str, event: Event) -> ItemState:
+        return self._items.find(item_type, event.item_id, event.output_index)
 
-    def _cite(self, state: ItemState, index: int, annotation: Object) -> None:
-        """A citation may come again with its part, its item and the terminal."""
-        citation = convert(annotation, Citation)
-        part = self._part(state, "output_text", index)
-        part.citations = part.citations or set()
-        if (key := dumps(citation.shifted(part.offset))) not in part.citations:
-            self._writer.cite(citation, part.offset)
-            part.citations.add(key)
+    def _repeat(self, state: ItemState, event: Event, sink: Sink, delta: str) -> Repeat:
+        any_id = self._items.is_found_by_any_id(state, event.output_index)
+        return ANY_ITEM_SHAPE if any_id else RESPONSES_SHAPE, sink, delta
 
-    def _part(self, state: ItemState, part_type: str, index: int) -> PartState:
-        part = state.parts.get((part_type, index))
-        if part is None:
-            if kind := _PART_TYPES[part_type].kind:
-                part = PartState(self._writer.open_text(kind), kind == "text", self._answer_length)
-            else:  # Arguments are held until the call has a name.
-                part = PartState(Text(self._limit))
-            state.parts[part_type, index] = part
-        return part
+    # Text
 
-    def _catch_up(
-        self,
-        state: ItemState,
-        part_type: str,
-        index: int,
-        whole: str | None,
-        logprobs: list[Logprob] | None,
-    ) -> None:
-        """Send what the deltas left out of a part."""
-        rest = whole or ""
-        if part := state.parts.get((part_type, index)):
-            length = part.text.length
-            continues = len(rest) > length and rest.startswith(part.text.value())
-            rest = rest[length:] if continues else ""
-            logprobs = None if part.has_logprobs else logprobs
-        if rest or logprobs:
-            self._send(state, part_type, index, rest, logprobs)
+    def _on_text_delta(self, event: Event) -> Repeat | None:
+        part_type = _PART_EVENTS[_stem(event)]
+        state = self._find(PART_TYPES[part_type].item, event)
+        key, logprobs = (part_type, _index(event)), event.logprobs
+        if logprobs:  # A token that is part of a character has logprobs and no text.
+            self._texts.add(state, key, "" if event.delta is None else _delta(event), logprobs)
+        elif delta := _delta(event):
+            return self._repeat(state, event, self._texts.add(state, key, delta, None), delta)
+        return None
 
-    def _send(
-        self,
-        state: ItemState,
-        part_type: str,
-        index: int,
-        delta: str,
-        logprobs: list[Logprob] | None,
-    ) -> PartState | None:
-        """Return the part that the delta went to. A call that is closed takes no more."""
-        if state.call and state.call.whole:
-            return None
-        part = self._part(state, part_type, index)
-        if logprobs and part_type == "output_text":
-            self._writer.add_with_logprobs(part.text, delta, logprobs)
+    def _on_text_done(self, event: Event) -> None:
+        part_type = _PART_EVENTS[_stem(event)]
+        _, item_type, field, _ = PART_TYPES[part_type]
+        key = part_type, _index(event)
+        self._texts.catch_up(
+            self._find(item_type, event), key, getattr(event, field), event.logprobs
+        )
+
+    def _on_part_added(self, event: Event) -> None:
+        part = event.part
+        if part and (part.text or part.refusal) and part.type in PART_TYPES:
+            state = self._find(PART_TYPES[part.type].item, event)
+            self._texts.read_added_part(state, _index(event), part)
+
+    def _on_part_done(self, event: Event) -> None:
+        part = _required(event.part)
+        if part.type in PART_TYPES:
+            state = self._find(PART_TYPES[part.type].item, event)
+            self._texts.read_finished_part(state, _index(event), part)
+
+    def _on_annotation(self, event: Event) -> None:
+        state = self._find("message", event)
+        if event.annotation and is_url_citation(event.annotation):
+            self._texts.cite(state, _index(event), event.annotation)
         else:
-            part.text.add(delta)
-        if logprobs:
-            part.has_logprobs = True
-        self._latest = state, part
-        self._measure(state, part)
-        return part
-
-    def _measure(self, state: ItemState, part: PartState) -> None:
-        """Add what a part has gained to the lengths that include it."""
-        gained = part.text.length - part.measured
-        part.measured += gained
-        state.length += gained
-        if part.is_answer:
-            self._answer_length += gained
+            state.skipped += 1
+            self._progress.see_skipped()
 
     # Calls
 
-    def _hold(self, value: str) -> Text:
-        held = Text(self._limit)
-        held.add(value)
-        return held
+    def _on_call_delta(self, event: Event) -> Repeat | None:
+        state, delta = self._find(_CALL_EVENTS[_stem(event)].item, event), _delta(event)
+        sink = self._calls.add(state, delta) if delta else None
+        return self._repeat(state, event, sink, delta) if sink else None
 
-    def _read_call(self, state: ItemState, item: Item) -> None:
-        value = _call_value(item)
-        self._open_call(state, item.call_id, item.name)
-        self._catch_up(state, item.type, 0, value, None)
-        # Without a status it may yet turn out to be cut; without arguments, to have some.
-        if item.status == "completed" and (state.length or value is not None):
-            self._close_call(state)
-
-    def _open_call(self, state: ItemState, call_id: str | None, name: str | None) -> None:
-        if state.call or state.type not in STREAMED_CALLS:
-            return
-        state.call_id = call_id or state.call_id
-        if not name:
-            return
-        id = state.call_id or state.id or self._writer.new_call_id(self._call_count)
-        self._call_count += 1
-        held = state.parts.get((state.type, 0))
-        arguments = held.text.value() if held else ""
-        custom = STREAMED_CALLS[state.type].form == "text"
-        state.call = self._writer.open_call(id, name, custom, arguments)
-        state.parts[state.type, 0] = PartState(state.call.arguments, measured=len(arguments))
-
-    def _close_call(self, state: ItemState) -> None:
-        call = _required(state.call)
-        if not call.whole:
-            if state.announced_with:
-                self._catch_up(state, state.type, 0, state.announced_with.value(), None)
-            call.close()
+    def _on_call_done(self, event: Event) -> None:
+        kind = _CALL_EVENTS[_stem(event)]
+        state = self._find(kind.item, event)
+        self._calls.name(state, None, event.name)
+        self._calls.finish_arguments(state, getattr(event, kind.field))
 
 
 _HANDLERS: dict[str | None, Callable[[ResponsesReader, Event], Repeat | None]] = {
@@ -357,12 +236,14 @@ _HANDLERS: dict[str | None, Callable[[ResponsesReader, Event], Repeat | None]] =
     "response.in_progress": ResponsesReader._on_progress,
     "response.output_item.added": ResponsesReader._on_item_added,
     "response.output_item.done": ResponsesReader._on_item_done,
-    "response.content_part.added": ResponsesReader._on_nothing_new,
+    "response.content_part.added": ResponsesReader._on_part_added,
     "response.content_part.done": ResponsesReader._on_part_done,
-    "response.reasoning_summary_part.added": ResponsesReader._on_nothing_new,
+    "response.reasoning_summary_part.added": ResponsesReader._on_part_added,
     "response.reasoning_summary_part.done": ResponsesReader._on_part_done,
     "response.output_text.annotation.added": ResponsesReader._on_annotation,
-    **dict.fromkeys(_DELTAS, ResponsesReader._on_delta),
-    **dict.fromkeys(_DONES, ResponsesReader._on_done),
+    **{f"{stem}.delta": ResponsesReader._on_text_delta for stem in _PART_EVENTS},
+    **{f"{stem}.done": ResponsesReader._on_text_done for stem in _PART_EVENTS},
+    **{f"{stem}.delta": ResponsesReader._on_call_delta for stem in _CALL_EVENTS},
+    **{f"{stem}.done": ResponsesReader._on_call_done for stem in _CALL_EVENTS},
     **dict.fromkeys(TERMINALS, ResponsesReader._on_terminal),
 }

@@ -12,7 +12,7 @@ from io import StringIO
 
 from msgspec import Raw
 
-from .._converting._failure import Failure
+from .._converting._failure import Failure, WrongShapeError
 from .._converting._functions import open_as_function
 from .._converting._options import ReplyOptions
 from .._converting._output import ItemList, JSONArray, OutputLimit, Text
@@ -59,17 +59,28 @@ class _BodyText(Text):
         self._field.write(delta)
 
 
+class _BodyArguments(Text):
+    __slots__ = ()
+
+    def add(self, delta: str) -> None:
+        self._keep_as_json(delta)
+
+
+def _entry(id: str, name: str, arguments: str) -> Object:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
 class ChatWriter(WireWriter):
     def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         super().__init__(options, progress, limit)
         self._head: Object = {}  # What every chunk starts with.
         self._frames: dict[str, tuple[bytes, bytes]] = {}  # Of a delta, by its field.
-        self._calls: ItemList[Object] = ItemList(limit)
+        self._calls: list[Call] = []
+        self._arguments: ItemList[Text] = ItemList(limit)  # Of each call, as a function's.
         self._annotations = JSONArray(limit)
         self._details = JSONArray(limit)
         self._logprobs = JSONArray(limit)
-        # For a client that wants one body: by text field, or by call index.
-        self._gathered: defaultdict[str | int, StringIO] = defaultdict(StringIO)
+        self._gathered: defaultdict[str, StringIO] = defaultdict(StringIO)  # For one body.
 
     def start(self) -> None:
         if self.started:
@@ -108,18 +119,21 @@ class ChatWriter(WireWriter):
 
     def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
         index = len(self._calls)
-        entry = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
-        self._calls.add(entry, id, name)
-        self._emit({"tool_calls": [{"index": index, **entry}]})
         text: Text
         if self._options.stream:
-            frame = self._frame(
-                {"tool_calls": [{"index": index, "function": {"arguments": _HOLE}}]}
-            )
-            text = _StreamedText(self._limit, self.out, frame)
+            delta = {"tool_calls": [{"index": index, "function": {"arguments": _HOLE}}]}
+            text = _StreamedText(self._limit, self.out, self._frame(delta))
         else:
-            text = _BodyText(self._limit, self._gathered[index])
-        return open_as_function(self._limit, text, id, name, custom, arguments)
+            text = _BodyArguments(self._limit)
+        self._arguments.add(text, id, name)
+        self._emit({"tool_calls": [{"index": index, **_entry(id, name, "")}]})
+        self._calls.append(open_as_function(self._limit, text, id, name, custom, arguments))
+        return self._calls[-1]
+
+    def correct_call(self, call: Call, name: str, arguments: str) -> None:
+        if self._options.stream:  # Deltas cannot be taken back.
+            raise WrongShapeError
+        super().correct_call(call, name, arguments)
 
     def cite(self, citation: Citation, offset: int) -> None:
         annotation = {"type": "url_citation", "url_citation": citation.shifted(offset)}
@@ -175,13 +189,13 @@ class ChatWriter(WireWriter):
 
     def _message(self) -> Object:
         message: Object = {"role": "assistant", "content": None, "refusal": None}
-        for target, text in self._gathered.items():
-            if isinstance(target, str):
-                message[target] = text.getvalue()
-            else:
-                self._calls[target]["function"]["arguments"] = text.getvalue()
+        message |= {field: text.getvalue() for field, text in self._gathered.items()}
+        calls = [
+            _entry(call.id, call.name, text.value())
+            for call, text in zip(self._calls, self._arguments, strict=True)
+        ]
         return message | present(
-            tool_calls=list(self._calls) or None,
+            tool_calls=calls or None,
             annotations=self._annotations.value() if self._annotations.length else None,
             reasoning_details=self._details.value() if self._details.length else None,
         )

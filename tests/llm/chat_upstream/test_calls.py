@@ -1,0 +1,163 @@
+"""A Chat upstream's call is marked done once, and only if it is whole."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sse_events.llm import Reason, translate_request
+from tests.llm.contract import check_contract
+from tests.llm.sdk import validate
+from tests.llm.wire import DONE, ask_chat, call, chunk, run
+
+TOOLS = [
+    {"type": "function", "name": "f"},
+    {"type": "custom", "name": "patch"},
+    {"type": "tool_search", "execution": "client", "parameters": {"type": "object"}},
+]
+
+
+def convert(*stream, finish="tool_calls", **choice):
+    """The outcome's reason, the calls that are marked done, and the last response."""
+    relay = ask_chat(tools=TOOLS, stream=True)()
+    output = run(relay, *stream, chunk(finish, choice=choice), DONE)
+    validate(output)
+    events = check_contract(relay, output)
+    done = [each["item"] for each in events if each["type"] == "response.output_item.done"]
+    calls = [item for item in done if "call_id" in item]
+    return relay.outcome.reason, calls, events[-1]["response"]
+
+
+def in_pieces(*pieces, index=0, id="c", name="f"):
+    return [call(index, id, name), *(call(index, arguments=piece) for piece in pieces)]
+
+
+def done_arguments(*stream):
+    reason, done, _ = convert(*stream)
+    assert reason is Reason.COMPLETED
+    return [item["arguments"] for item in done]
+
+
+@pytest.mark.parametrize("name", ["f", "patch", "tool_search"])
+@pytest.mark.parametrize("finish", ["tool_calls", "stop", "novel", "length"])
+def test_a_call_that_stops_short_is_never_done(name, finish):
+    stream = call(0, "a", "f", "{}"), call(1, "b", name, '{"input": "a')
+    reason, done, response = convert(*stream, finish=finish)
+    assert (reason, [item["call_id"] for item in done]) == (Reason.INCOMPLETE, ["a"])
+    assert response["incomplete_details"] == {"reason": "max_output_tokens"}
+    assert [item["status"] for item in response["output"]] == ["completed", "incomplete"]
+
+
+values = st.recursive(
+    st.none() | st.integers() | st.text('a{}[]",:\\\né', max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text('k"}', max_size=2), inner),
+    max_leaves=4,
+)
+
+
+@given(values, st.data())
+def test_arguments_are_cut_wherever_they_end_early(value, data):
+    whole = json.dumps({"v": value})
+    part = whole[: data.draw(st.integers(1, len(whole) - 1))]
+    assert convert(call(0, "c", "f", part))[:2] == (Reason.INCOMPLETE, [])
+    assert done_arguments(*in_pieces(part, whole[len(part) :])) == [whole]
+
+
+@pytest.mark.parametrize("cut", ['{"a": "line\nbreak', "{'a': {'b': 1}", '{"a": 1}{"b": ', "[1"])
+def test_arguments_that_are_invalid_may_be_cut_too(cut):
+    assert convert(call(0, "c", "f", cut))[:2] == (Reason.INCOMPLETE, [])
+
+
+@pytest.mark.parametrize(
+    "invalid",
+    [
+        *("{'a': 1}", '{"a": 1,}', '{"a": b}', '{"a": "line\nbreak"}', '{"a": 1}}', "city=Paris"),
+        *('{"a": "5" tall"}', '{"a": [1}', '{"a": 1} Done.', '{"a": 1}{"b": 2}', '{"a": "\\x"}'),
+    ],
+)
+@pytest.mark.parametrize("finish", ["tool_calls", None])
+def test_arguments_that_are_whole_but_invalid_go_on_as_written(invalid, finish):
+    reason, [item], _ = convert(*in_pieces(*invalid), finish=finish)
+    assert (reason, item["arguments"]) == (Reason.COMPLETED, invalid)
+
+
+def test_a_custom_tools_bare_input_is_not_judged_as_json():
+    text = '*** Begin Patch\n+if (a == "b) {'
+    assert convert(call(0, "c", "patch", text))[1][0]["input"] == text
+
+
+A, B = '{"a":1}', '{"a":2}'
+REPEATS = {
+    "under three indexes": ([call(n, "c", "f", A) for n in range(3)], [A]),
+    "in pieces": ([each for n in range(3) for each in in_pieces(*A, index=n)], [A]),
+    "with other spaces": ([call(0, "c", "f", A), call(1, "c", "f", '{ "a": 1 }')], [A]),
+    "with no arguments": ([call(0, "c", "f"), call(1, "c", "f", "{}")], ["{}"]),
+    "in pieces under one index": (in_pieces('{"a"', ":1}", '{"a"', ":1}"), [A]),
+    "other arguments": ([call(n, "c", "f", each) for n, each in enumerate([A, B, A, B])], [A, B]),
+    "another id": ([call(0, "c", "f", A), call(1, "d", "f", A)], [A, A]),
+    "no id": ([call(0, None, "f", A), call(1, None, "f", A)], [A, A]),
+    "order is kept": (
+        [call(0, "c", "f", A), call(1, "c", "f", B), call(2, "d", "f", "{}")],
+        [A, B, "{}"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("stream", "expected"), REPEATS.values(), ids=REPEATS)
+def test_a_call_that_repeats_another_is_one_call(stream, expected):
+    assert done_arguments(*stream) == expected
+    assert len({item["call_id"] for item in convert(*stream)[2]["output"]}) == len(expected)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        (['{"p"', '{"p":"a', '{"p":"ab"}'], '{"p":"ab"}'),
+        (['{"p":{}}'[:n] for n in range(1, 9)], '{"p":{}}'),
+        (['{"p"', '{"p":1}', '{"p":1}'], '{"p":1}'),
+        (['{"p"', ':"a', '{"p":"ab"}'], '{"p":"ab"}'),
+        (['{"p": ', "1}", '{"p":1}'], '{"p":1}'),
+        (['{"p":', '{"p":1}}'], '{"p":{"p":1}}'),
+        (['{"p":', '{"p":', "1}}"], '{"p":{"p":1}}'),
+    ],
+)
+def test_pieces_are_cumulative_only_if_they_do_not_join(pieces, expected):
+    assert done_arguments(*in_pieces(*pieces)) == [expected]
+
+
+def test_cumulative_pieces_may_wrap_a_custom_tools_input():
+    pieces = in_pieces('{"input":"a', '{"input":"ab"}', name="patch")
+    assert convert(*pieces)[1][0]["input"] == "ab"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "finish"), [(['{"p"', '{"p":"a'], "tool_calls"), (['{"p":', '{"p":1}'], "length")]
+)
+def test_pieces_that_look_cumulative_may_be_cut(pieces, finish):
+    assert convert(*in_pieces(*pieces), finish=finish)[:2] == (Reason.INCOMPLETE, [])
+
+
+@pytest.mark.parametrize("pieces", [["null"], ["nu", "ll"], [None], [" null "], [{}]], ids=repr)
+def test_arguments_that_say_nothing_are_an_empty_object(pieces):
+    assert done_arguments(*in_pieces(*pieces)) == ["{}"]
+
+
+def test_a_piece_may_come_as_the_number_that_it_spells():
+    assert done_arguments(*in_pieces('{"a":', 1, 0, "}")) == ['{"a":10}']
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+@pytest.mark.parametrize("position", [0, 1])
+def test_an_empty_reasoning_field_goes_back_with_its_call(field, position):
+    stream = [call(0, "c", "f", A)]
+    stream.insert(position, chunk(**{field: ""}))
+    result = {"type": "function_call_output", "call_id": "c", "output": "ok"}
+    history = [*convert(*stream)[2]["output"], result]
+    message = translate_request({"model": "m", "input": history}, to="chat").body["messages"][0]
+    assert (message[field], len(message["tool_calls"])) == ("", 1)
+
+
+def test_an_empty_reasoning_field_makes_no_item_without_a_call():
+    _, _, response = convert(chunk(content="a", reasoning_content=""), finish="stop")
+    assert [item["type"] for item in response["output"]] == ["message"]
