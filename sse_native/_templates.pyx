@@ -292,7 +292,8 @@ cdef class FastPath:
     """Takes the frames of one stream that repeat the last one learnt from, and counts them."""
 
     cdef object _stats
-    cdef object _bytes, _frames, _events, _json_events, _event_types, _longest_gap  # Its slots.
+    cdef object _bytes, _frames, _events, _json_events, _event_types  # Its slots.
+    cdef object _longest_gap, _last_frame_gap, _longest_frame_gap
     cdef object _progress, _elapsed
     cdef object _assembler, _buffered_bytes
     cdef object _clock
@@ -310,6 +311,8 @@ cdef class FastPath:
         self._json_events = slot_of(stats, "json_events")
         self._event_types = slot_of(stats, "event_types")
         self._longest_gap = slot_of(stats, "longest_gap")
+        self._last_frame_gap = slot_of(stats, "last_frame_gap")
+        self._longest_frame_gap = slot_of(stats, "longest_frame_gap")
         self._progress = progress
         self._elapsed = slot_of(progress, "elapsed")
         self._assembler = assembler
@@ -381,6 +384,10 @@ cdef class FastPath:
         cdef double gap = now - <double>read(self._progress, self._elapsed)
         if gap > <double>read(self._stats, self._longest_gap):
             write(self._stats, self._longest_gap, gap)
+        # The assembler holds nothing, so the last chunk ended a frame: the gap is between frames.
+        write(self._stats, self._last_frame_gap, gap)
+        if gap > <double>read(self._stats, self._longest_frame_gap):
+            write(self._stats, self._longest_frame_gap, gap)
         write(self._progress, self._elapsed, now)
         add(self._stats, self._bytes, len(<bytes>chunk))
         self._deliver(template, text)

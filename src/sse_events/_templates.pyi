@@ -34,6 +34,8 @@ class _Counts(Protocol):
     skipped: int
     event_types: dict[str, int]
     longest_gap: float
+    last_frame_gap: float | None
+    longest_frame_gap: float
 
 @type_check_only
 class _Progress(Protocol):

@@ -37,6 +37,8 @@ class Counts:
     skipped: int = 0
     event_types: dict = field(default_factory=lambda: {"delta": 0})
     longest_gap: float = 0.0
+    last_frame_gap: float | None = None
+    longest_frame_gap: float = 0.0
     elapsed: float = 0.0
 
 
@@ -307,7 +309,7 @@ def test_a_chunk_is_timed_and_counted_and_a_frame_is_only_counted():
     raw = raw_frame(delta())
     assert [rig.fast.feed(raw) for _ in range(3)] == [True] * 3
     assert rig.fast.take(frame_of(raw))
-    assert rig.counts == Counts(3 * len(raw), 4, 4, 4, 8, {"delta": 4}, 3.0, 5.0)
+    assert rig.counts == Counts(3 * len(raw), 4, 4, 4, 8, {"delta": 4}, 3.0, 1.0, 3.0, 5.0)
     assert rig.fast.taken == 4
 
 

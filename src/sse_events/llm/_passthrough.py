@@ -36,7 +36,7 @@ class Passthrough(Relay):
         progress, disposition = self._payloads.progress, self._payloads.disposition
         if disposition is Disposition.COMPLETE:
             progress.see_clean_end()
-        watched = progress.protocol and disposition is not Disposition.SIZE_LIMIT
+        watched = progress.needs_terminal and disposition is not Disposition.SIZE_LIMIT
         lacks_ending = watched and progress.verdict is None
         if not progress.failed and (disposition is Disposition.INCOMPLETE or lacks_ending):
             self.settle(Reason.TRUNCATED)

@@ -75,7 +75,6 @@ BAD_FRAMES = {
     "invalid UTF-8 in a skipped field": b'data: {"choices":[],"type":"x","SECRET":"\xff"}\n\n',
     "invalid UTF-8 by a surrogate": b'data: {"choices":[],"type":"x","SECRET":"\\ud83d\xff"}\n\n',
     "NaN by a surrogate": b'data: {"choices":[],"type":"\\ud83d","SECRET":NaN}\n\n',
-    "deep nesting": b'data: {"SECRET":' + b"[" * 1_000_000 + b"\n\n",
     "DONE and more": b"data: [DONE] SECRET\n\n",
     "an array": b'data: ["SECRET"]\n\n',
     "null": b"data: null\n\n",

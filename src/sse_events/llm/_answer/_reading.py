@@ -14,10 +14,11 @@ from .._converting._conversion import Conversion, UpstreamReader
 from .._converting._failure import Failure, FailureError
 from .._converting._options import ReplyOptions
 from .._converting._output import OutputLimit
-from .._protocol._json import ANY, loads
+from .._protocol._json import loads
+from .._protocol._sparse import Head
 from .._reading._outcome import Reason
+from .._reading._outline import OUTLINE, recognise
 from .._reading._payloads import PayloadReader
-from .._reading._protocols import recognise
 from .._responses_upstream._reader import ResponsesReader
 from ._history import chat_history, responses_history
 from ._values import Answer, AnswerError, Delta, FinishReason, Usage
@@ -41,11 +42,11 @@ _CLOSED = Failure(Reason.CANCELLED, "The stream was closed before the answer end
 
 def _protocol_of(value: Any, event: str) -> str | None:
     match value:
-        case {"choices": [{"text": _} as choice, *_]} if "delta" not in choice:
+        case {"choices": Head({"text": _} as choice)} if "delta" not in choice:
             return "completions"
-        case {"choices": [{"message": _}, *_]}:
+        case {"choices": Head({"message": _})}:
             return "chat"
-    return "responses" if event.startswith("response.") else recognise(value)
+    return "responses" if event.startswith("response.") else recognise(value, event)
 
 
 class AnswerReading:
@@ -129,7 +130,7 @@ class AnswerReading:
     def _recognise(self, frame: Frame) -> None:
         value = None
         with suppress(ValueError):
-            value = loads(frame.data or b"", ANY)
+            value = loads(frame.data or b"", OUTLINE)
         protocol = _protocol_of(value, frame.event or "")
         if other := _OTHER_PROTOCOLS.get(protocol or ""):
             message = f"This is a stream of {other}, not of Chat Completions or Responses."

@@ -20,7 +20,7 @@ from .._protocol._json import NotJSONError
 from .._protocol._overflow import CONTEXT_OVERFLOW
 from .._reading._fast_path import Repeat
 from .._reading._outcome import Outcome, Reason, outcome_for
-from .._reading._payloads import DONE, PayloadReader, WrongShape, error_field
+from .._reading._payloads import DONE, NotJSON, PayloadReader, cause_of
 from .._reading._progress import Progress
 from ._failure import Failure, FailureError, WrongShapeError, raise_if_reported
 from ._options import ReplyOptions
@@ -30,10 +30,6 @@ from ._writer import Writer
 # What bad input can raise. The libraries' texts may quote it, so they are never passed on.
 _FAULTS = (FailureError, NotJSONError, ValidationError, UnicodeError, RecursionError)
 _SIZE_LIMIT = Disposition.SIZE_LIMIT  # Looking a member up is slow, and this is for every chunk.
-
-
-def _failure_for(error: Exception) -> Failure:
-    return error.failure if isinstance(error, FailureError) else Failure.of(Reason.MALFORMED)
 
 
 class UpstreamReader(ABC):
@@ -80,7 +76,7 @@ class Conversion:
         try:
             self._payloads.feed(chunk, self._read_payload)
         except _FAULTS as error:
-            self.fail(_failure_for(error))
+            self._fail_for(error)
         if self._payloads.disposition is _SIZE_LIMIT:
             self.fail(Failure.of(Reason.SIZE_LIMIT))
 
@@ -89,7 +85,7 @@ class Conversion:
         try:
             self._payloads.read(frames, self._read_payload)
         except _FAULTS as error:
-            self.fail(_failure_for(error))
+            self._fail_for(error)
 
     def finish(self, body: bytes | None = None) -> None:
         """The upstream's body ended. `body` is all of it, if it was JSON and not a stream."""
@@ -103,7 +99,7 @@ class Conversion:
                 self._progress.see_clean_end()
             self._complete()
         except _FAULTS as error:
-            self.fail(_failure_for(error))
+            self._fail_for(error)
 
     def fail(self, failure: Failure) -> None:
         if self.outcome is None:
@@ -118,24 +114,32 @@ class Conversion:
         self._payloads.cancel()
         self.outcome = self.outcome or outcome_for(reason)
 
+    def _fail_for(self, error: Exception) -> None:
+        if not isinstance(error, FailureError):
+            error = WrongShapeError(cause_of(error))
+        if self.outcome is None and error.failure.reason is Reason.MALFORMED:
+            cause = error.cause if isinstance(error, WrongShapeError) else error.failure.message
+            self._payloads.see_malformed(cause)
+        self.fail(error.failure)
+
     def _read_payload(self, payload: Any, frame: Frame) -> Repeat | None:
         if self.outcome is not None:
             return None  # After the terminal, frames are only counted.
         progress = self._progress
         if progress.verdict is None and isinstance(payload, Wire):
             return self._reader.read(payload, frame)
-        raise_if_reported(progress, frame.data or error_field(frame))
+        if isinstance(payload, NotJSON):
+            raise WrongShapeError(payload.cause)
+        raise_if_reported(progress, frame.data or b"")
         if isinstance(payload, Wire):
             self._reader.read(payload, frame)
             self._complete()
         elif payload is DONE:
             self._complete()
-        elif isinstance(payload, WrongShape) and self._reader.is_unknown_event(
-            payload.value, frame
-        ):
+        elif self._reader.is_unknown_event(payload.value, frame):
             progress.see_skipped()
         else:
-            raise WrongShapeError
+            raise WrongShapeError(payload.cause)
         return None
 
     def _complete(self) -> None:

@@ -8,7 +8,7 @@ from .._protocol._common import Object
 from .._protocol._errors import error_body
 from .._protocol._json import dumps
 from .._protocol._overflow import CONTEXT_OVERFLOW, is_context_overflow
-from ._failure import MAX_CODE_LENGTH
+from .._reading._errors import MAX_CODE_LENGTH
 from ._request import pick
 
 _MAX_TEXT_LENGTH = 4096

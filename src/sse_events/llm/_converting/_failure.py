@@ -1,12 +1,13 @@
 """Why a conversion failed, and the exceptions that end one."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from .._protocol._common import Object
 from .._protocol._errors import error_body
-from .._protocol._json import ANY, loads
-from .._protocol._overflow import CONTEXT_OVERFLOW, is_context_overflow
+from .._protocol._json import TOO_DEEP
+from .._protocol._overflow import CONTEXT_OVERFLOW
 from .._reading._outcome import FAILURES, Reason
+from .._reading._payloads import WRONG_SHAPE
 from .._reading._progress import Progress
 
 
@@ -32,47 +33,21 @@ class FailureError(Exception):
 
 
 class WrongShapeError(FailureError):
-    """A payload is JSON, and not what its protocol has."""
+    """A payload is not what its protocol has. `cause` is for the stats, and never quotes it."""
 
-    def __init__(self) -> None:
-        super().__init__(Failure.of(Reason.MALFORMED))
+    def __init__(self, cause: str = WRONG_SHAPE) -> None:
+        super().__init__(_TOO_DEEP if cause == TOO_DEEP else Failure.of(Reason.MALFORMED))
+        self.cause = cause
 
 
-MAX_MESSAGE_LENGTH = 1024
-MAX_CODE_LENGTH = 128
+_TOO_DEEP = Failure(Reason.MALFORMED, "The upstream sent JSON that is nested too deep.")
 
 
 def raise_if_reported(progress: Progress, payload: bytes) -> None:
     """Fail with the upstream's own error, if the payload that was just read reported one."""
     if progress.failed:
-        raise FailureError(_reported_failure(loads(payload, ANY)))
-
-
-def _find_error(payload: Any) -> Any:
-    """Dialects put an error in several places, and may leave an empty one in the others."""
-    if not isinstance(payload, dict):
-        return payload
-    if isinstance(payload.get("error"), str) and "code" in payload:
-        return {"message": payload["error"], "code": payload["code"]}
-    choices = payload.get("choices")
-    for holder in payload.get("response"), payload, *(choices if isinstance(choices, list) else ()):
-        error = holder.get("error") if isinstance(holder, dict) else None
-        if any(error.values()) if isinstance(error, dict) else error:
-            return error
-    return payload
-
-
-def _reported_failure(payload: Any) -> Failure:
-    error = _find_error(payload)
-    fields = error if isinstance(error, dict) else {"message": error}
-
-    def text(name: str, limit: int) -> str | None:
-        value = fields.get(name)
-        return str(value)[:limit] or None if type(value) in (str, int) else None
-
-    reason = Reason.UPSTREAM_ERROR
-    kind = None if error is payload else text("type", MAX_CODE_LENGTH)
-    message = text("message", MAX_MESSAGE_LENGTH) or FAILURES[reason]
-    if is_context_overflow(fields):
-        return Failure(reason, message, CONTEXT_OVERFLOW, "invalid_request_error")
-    return Failure(reason, message, text("code", MAX_CODE_LENGTH) or kind, kind)
+        error, reason = progress.see_report(payload), Reason.UPSTREAM_ERROR
+        message = error.message or FAILURES[reason]
+        if error.is_overflow:
+            raise FailureError(Failure(reason, message, CONTEXT_OVERFLOW, "invalid_request_error"))
+        raise FailureError(Failure(reason, message, error.code or error.type, error.type))

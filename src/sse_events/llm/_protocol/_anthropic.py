@@ -1,6 +1,7 @@
 """What an Anthropic upstream sends. It is watched and never converted."""
 
 from ._common import Usage, Wire
+from ._sparse import Shallow
 
 
 class AnthropicMessage(Wire):
@@ -15,3 +16,4 @@ class AnthropicEvent(Wire):
     message: AnthropicMessage | None = None
     delta: AnthropicMessage | None = None
     usage: Usage | None = None
+    error: Shallow = None

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec import DecodeError, Raw, structs
 from msgspec.json import Decoder
 
-from ._common import Logprob, Number, Object, Usage, Wire, with_fields
+from ._common import Annotation, Logprob, Number, Object, Usage, Wire, with_fields
 from ._json import is_empty, loads
 from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS
+from ._sparse import Scalar, Shallow
 
 
 class Function(Wire):
@@ -42,7 +43,7 @@ class Delta(with_fields(OPAQUE_FIELDS, Any, _Reasoning)):  # type: ignore[misc]
     reasoning_details: list[Object] | None = None
     tool_calls: list[ToolCall] | None = None
     function_call: Function | None = None
-    annotations: list[Object] | None = None
+    annotations: list[Annotation] | None = None
 
 
 class Logprobs(Wire):
@@ -54,8 +55,9 @@ class Choice(Wire):
     delta: dict[str, Raw] | None = None  # A `Delta`, once `decode_delta` has read its fields.
     message: dict[str, Raw] | None = None  # The same, in a whole completion.
     finish_reason: str | None = None
+    native_finish_reason: Scalar = None  # A router's upstream's own, which may be the true one.
     logprobs: Logprobs | float | None = None
-    error: Any = None
+    error: Shallow = None
 
 
 class Chunk(Wire):
@@ -64,10 +66,10 @@ class Chunk(Wire):
     created: Number = None
     choices: Sequence[Choice] | None = ()  # The tuple says that the key is absent.
     usage: Usage | None = None
-    error: Any = None
+    error: Shallow = None
     # By these, some servers mark an error or an event of their own.
-    object: Any = None
-    type: Any = None
+    object: Scalar = None
+    type: Scalar = None
 
 
 CHUNK = Decoder(Chunk)

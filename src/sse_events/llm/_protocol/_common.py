@@ -9,6 +9,8 @@ from typing import Any
 
 from msgspec import Struct, defstruct
 
+from ._sparse import Scalar, only, scalars, sparse
+
 Object = dict[str, Any]
 Number = int | float | None
 
@@ -37,10 +39,10 @@ class Usage(Wire):
     input_tokens: Number = None
     output_tokens: Number = None
     total_tokens: Number = None
-    prompt_tokens_details: Object | None = None
-    completion_tokens_details: Object | None = None
-    input_tokens_details: Object | None = None
-    output_tokens_details: Object | None = None
+    prompt_tokens_details: dict[str, Scalar] | None = None
+    completion_tokens_details: dict[str, Scalar] | None = None
+    input_tokens_details: dict[str, Scalar] | None = None
+    output_tokens_details: dict[str, Scalar] | None = None
     cached_tokens: Number = None
     prompt_cache_hit_tokens: Number = None
     cache_read_input_tokens: Number = None
@@ -62,6 +64,11 @@ class Citation(Wire):
             "start_index": max((self.start_index or 0) + by, 0),
             "end_index": max((self.end_index or 0) + by, 0),
         }
+
+
+_CITATION = scalars(*Citation.__struct_fields__)
+# A dict of what a `Citation` needs, in either protocol's place. Other types are only counted.
+Annotation: Any = only(type=Scalar, url_citation=sparse(**_CITATION), **_CITATION)
 
 
 class Logprob(Wire):

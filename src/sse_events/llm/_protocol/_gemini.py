@@ -1,8 +1,7 @@
 """What a Gemini upstream sends. It is watched and never converted."""
 
-from typing import Any
-
 from ._common import Wire
+from ._sparse import Scalar, Shallow
 
 
 class GeminiUsage(Wire, rename="camel"):
@@ -13,12 +12,8 @@ class GeminiUsage(Wire, rename="camel"):
     thoughts_token_count: int | None = None
 
 
-class GeminiPart(Wire):
-    pass
-
-
 class GeminiContent(Wire):
-    parts: list[GeminiPart] | None = None
+    parts: Scalar = None  # Only whether there are any.
 
 
 class GeminiCandidate(Wire, rename="camel"):
@@ -36,4 +31,4 @@ class GeminiChunk(Wire, rename="camel"):
     candidates: list[GeminiCandidate] | None = None
     prompt_feedback: GeminiFeedback | None = None
     usage_metadata: GeminiUsage | None = None
-    error: Any = None
+    error: Shallow = None

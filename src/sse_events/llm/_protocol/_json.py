@@ -28,8 +28,11 @@ _BAD_ESCAPE = re.compile(rb"\\u(?![0-9a-fA-F]{4})")
 _MASK = secrets.token_hex(8)
 
 
+TOO_DEEP = "nested too deep"
+
+
 class NotJSONError(ValueError):
-    """The bytes are not JSON. Unlike a library's error, this never quotes them."""
+    """The bytes are not JSON. Its text says why, and unlike a library's never quotes them."""
 
 
 def loads(data: bytes, decoder: Decoder[T]) -> T:
@@ -45,15 +48,27 @@ def loads(data: bytes, decoder: Decoder[T]) -> T:
         return cast(T, _unmask(decoder.decode(_mask(data))))
     except msgspec.ValidationError:
         raise
-    except (ValueError, RecursionError):
-        raise NotJSONError from None
+    except RecursionError:
+        raise NotJSONError(TOO_DEEP) from None
+    except UnicodeDecodeError:
+        raise NotJSONError("invalid UTF-8") from None
+    except ValueError:
+        raise NotJSONError("not JSON") from None
+
+
+def load_field(raw: Raw, decoder: Decoder[T]) -> T:
+    """As `loads`, for a field that it left encoded."""
+    try:
+        return decoder.decode(raw)
+    except msgspec.DecodeError:  # Perhaps only for a lone surrogate.
+        return loads(bytes(raw), decoder)
 
 
 def _mask(data: bytes) -> bytes:
     """Whole replacements, since a call for each escape would take seventy times the memory."""
     data = data.replace(b"\\\\", b"\xff")  # Escaped backslashes wait as a byte that UTF-8 lacks.
     if _BAD_ESCAPE.search(data):
-        raise NotJSONError
+        raise ValueError
     for start in b"d", b"D":
         data = data.replace(b"\\u" + start, _MASK.encode() + start)
     return data.replace(b"\xff", b"\\\\")

@@ -1,11 +1,12 @@
 """What a Responses upstream sends."""
 
-from typing import Any
-
+from msgspec import Raw, convert, structs
 from msgspec.json import Decoder
 
 from ._calls import CALL_KINDS
-from ._common import Logprob, Number, Object, Usage, Wire, with_fields
+from ._common import Annotation, Logprob, Number, Usage, Wire, with_fields
+from ._json import load_field
+from ._sparse import Scalar, Shallow
 
 TERMINALS = {
     f"response.{end}" for end in ("completed", "incomplete", "failed", "cancelled", "done")
@@ -19,7 +20,7 @@ class Part(Wire):
     type: str = "output_text"
     text: str | None = None
     refusal: str | None = None
-    annotations: list[Object] | None = None
+    annotations: list[Annotation] | None = None
     logprobs: list[Logprob] | None = None
 
 
@@ -35,8 +36,23 @@ class Item(_CallValues):  # type: ignore[misc, valid-type]
     name: str | None = None
 
 
-class AnyItem(with_fields(Item.__struct_fields__, Any)):  # type: ignore[misc]
-    """An item before its type is known. A hosted tool's may have any shape."""
+_PARTS = Decoder(list[Part] | None)
+_NULL = Raw(b"null")
+
+
+class AnyItem(with_fields(Item.__struct_fields__, Scalar)):  # type: ignore[misc]
+    """An item before its type is known. A hosted tool's may have any shape, and is never built."""
+
+    content: Raw = _NULL
+    summary: Raw = _NULL
+
+    def known(self) -> Item:
+        """This item, now that its type is one that is read."""
+        fields = structs.asdict(self)
+        for name in ("content", "summary"):
+            raw = fields[name]
+            fields[name] = None if raw is _NULL else load_field(raw, _PARTS)
+        return convert(fields, Item)
 
 
 class IncompleteDetails(Wire):
@@ -51,7 +67,7 @@ class Response(Wire):
     output: list[AnyItem] | None = None
     usage: Usage | None = None
     incomplete_details: IncompleteDetails | None = None
-    error: Any = None
+    error: Shallow = None
 
 
 class Event(_CallValues):  # type: ignore[misc, valid-type]
@@ -66,10 +82,10 @@ class Event(_CallValues):  # type: ignore[misc, valid-type]
     refusal: str | None = None
     name: str | None = None
     part: Part | None = None
-    annotation: Object | None = None
+    annotation: Annotation | None = None
     item: AnyItem | None = None
     response: Response | None = None
-    error: Any = None
+    error: Shallow = None
 
 
 EVENT = Decoder(Event)

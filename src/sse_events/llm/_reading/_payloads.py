@@ -4,29 +4,41 @@ A frame that fits the current template is taken by the fast path. Any other is r
 decoded, told to `Progress` and handed to the listener, and may then become the template.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 from msgspec import ValidationError
 
-from ..._backend import Assembler, Frame
+from ..._backend import Assembler, Frame, Reader
 from ..._errors import AssemblerClosedError, SizeLimitError
 from ..._model import NO_LIMIT, Disposition
 from .._protocol._common import Wire
-from .._protocol._json import ANY, NotJSONError, loads
+from .._protocol._json import TOO_DEEP, NotJSONError, loads
 from ._fast_path import FastPath, Repeat
+from ._outline import OUTLINE, recognise
 from ._progress import Progress
-from ._protocols import PROTOCOLS, is_llm_error, recognise, see_wrong_shape
+from ._protocols import PROTOCOLS, see_stray_error, see_wrong_shape
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
-# What a listener may be given in place of its protocol's struct.
+WRONG_SHAPE = "wrong shape"
+# A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
+_MAX_LISTED_BYTES = 64 * 1024
+# The end of msgspec's message. Its names are our structs' fields: a dict's key is shown as [...].
+_path_in = re.compile(r" - at `\$\.?([\w.\[\]]{1,128})`\Z", re.ASCII).search
+
+# A listener is given its protocol's struct, or one of these three.
 DONE = object()
-NOT_JSON = object()
+
+
+class NotJSON(NamedTuple):
+    cause: str
 
 
 class WrongShape(NamedTuple):
-    value: Any  # The payload, decoded without types.
+    value: Any  # The payload's outline.
+    cause: str = WRONG_SHAPE
 
 
 # Is given each payload that is read in full. It returns a `Repeat` if reading the same frame with
@@ -34,10 +46,14 @@ class WrongShape(NamedTuple):
 Listener = Callable[[Any, Frame], Repeat | None]
 
 
-def error_field(frame: Frame) -> bytes:
-    """Some Chat servers put an error in a field of that name, and then send [DONE] as if well."""
-    lines = frame.lines if b"error" in frame.raw else ()
-    return next((line.value for line in lines if line.name == b"error"), b"")
+def cause_of(error: Exception) -> str:
+    """What decoding found wrong, in words that cannot quote the upstream."""
+    if isinstance(error, NotJSONError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    path = _path_in(str(error))
+    return f"{WRONG_SHAPE} at {path[1]}" if path else WRONG_SHAPE
 
 
 class PayloadReader:
@@ -56,6 +72,7 @@ class PayloadReader:
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
         self._clock = clock
         self._started = clock()
+        self._last_frame_at = 0.0
         max_bytes = min(max_frame_bytes or NO_LIMIT, max_line_bytes or NO_LIMIT, NO_LIMIT)
         self._fast = FastPath(
             self.stats, self.progress, self._assembler, clock, self._started, max_bytes
@@ -63,7 +80,6 @@ class PayloadReader:
         # As `feed`, but only for a chunk that is one fitting frame; for any other it returns false.
         # A relay tries it first, since a Python call costs about as much as the whole frame.
         self.feed_fast = self._fast.feed
-        self.take_fast = self._fast.take  # The same for `read` and one frame.
         self._follow(protocol)
 
     @property
@@ -81,10 +97,13 @@ class PayloadReader:
             stats.time_to_first_byte = now
         elif now - progress.elapsed > stats.longest_gap:
             stats.longest_gap = now - progress.elapsed
+        if not self._assembler.buffered_bytes:  # The last chunk, perhaps a fast one, ended a frame.
+            self._last_frame_at = progress.elapsed
         progress.elapsed = now
         stats.bytes += len(chunk)
         try:
-            frames = self._assembler.feed(chunk)
+            small = len(chunk) <= _MAX_LISTED_BYTES
+            frames = self._assembler.feed(chunk) if small else self._frames_of(chunk)
         except (SizeLimitError, AssemblerClosedError):
             frames = []
         self.read(frames, listener)
@@ -92,11 +111,25 @@ class PayloadReader:
             self.cancel()
 
     def read(self, frames: Iterable[Frame], listener: Listener | None) -> None:
-        """Read complete frames."""
-        take = self._fast.take
-        for frame in frames:
-            if not take(frame):
-                self._read_in_full(frame, listener)
+        """Read complete frames, which came with the last chunk."""
+        stats, take = self.stats, self._fast.take
+        before = stats.frames
+        try:
+            for frame in frames:
+                raw = frame.raw
+                if raw.isspace():
+                    stats.frames += 1
+                elif raw.find(b"error") >= 0 and see_stray_error(self.progress, raw):
+                    self._read_failed(frame, listener)
+                elif not take(frame):
+                    self._read_in_full(frame, listener)
+        finally:
+            if stats.frames > before:
+                self._time_frames(before)
+
+    def take_fast(self, frame: Frame) -> bool:
+        """As `read`, but only for a frame that fits; for any other it returns false."""
+        return frame.raw.find(b"error") < 0 and self._fast.take(frame)
 
     def finish(self, listener: Listener | None = None) -> None:
         """The body ended."""
@@ -121,6 +154,26 @@ class PayloadReader:
         self._assembler.finish()
         self._end(Disposition.COMPLETE, 0)
 
+    def see_malformed(self, cause: str) -> None:
+        """The frame that was read last is malformed. A JSON body has no frames, so no number."""
+        if self.stats.malformed_cause is None:
+            self.stats.malformed_frame = self.stats.frames or None
+            self.stats.malformed_cause = cause
+
+    def _frames_of(self, chunk: bytes) -> Iterator[Frame]:
+        with suppress(SizeLimitError, AssemblerClosedError):
+            yield from Reader(self._assembler).view(iter([chunk]), nullcontext(), ())
+
+    def _time_frames(self, before: int) -> None:
+        """Frames came, after so many others. Between those of one chunk there is no gap."""
+        stats, now = self.stats, self.progress.elapsed
+        gap = now - self._last_frame_at if before else 0.0
+        self._last_frame_at = now
+        if gap > stats.longest_frame_gap:
+            stats.longest_frame_gap = gap
+        if stats.frames > 1:
+            stats.last_frame_gap = gap if stats.frames == before + 1 else 0.0
+
     def _end(self, disposition: Disposition, discarded_bytes: int) -> None:
         self.disposition = self.stats.disposition = disposition
         self.stats.discarded_bytes = discarded_bytes
@@ -130,14 +183,17 @@ class PayloadReader:
         self.progress.see_protocol(protocol)
         self._protocol = PROTOCOLS[protocol]
 
+    def _read_failed(self, frame: Frame, listener: Listener | None) -> None:
+        """The frame has an error outside its data, so whatever data it has is only counted."""
+        self._fast.forget()
+        self._read_in_full(frame, None)
+        if listener:
+            listener(WrongShape(None), frame)
+
     def _read_in_full(self, frame: Frame, listener: Listener | None) -> None:
         stats, progress, data = self.stats, self.progress, frame.data
         stats.frames += 1
         if data is None:
-            if self._see_error_field(frame):
-                self._fast.forget()
-                if listener:
-                    listener(WrongShape(None), frame)
             return
         self._fast.forget()
         if not stats.events:
@@ -150,6 +206,8 @@ class PayloadReader:
             return
         if kind == "error" and progress.protocol:
             progress.see_error()
+        if progress.failed:
+            progress.see_report(data)
 
         protocol, skipped = self._protocol, stats.skipped
         repeat = listener(payload, frame) if listener else protocol.watching
@@ -174,32 +232,35 @@ class PayloadReader:
                 return DONE, None
         try:
             payload = loads(data, self._protocol.decoder)
-            if progress.protocol is None and (recognised := recognise(payload)):
+            if progress.protocol is None and (recognised := recognise(payload, event)):
                 self._follow(recognised)
                 payload = loads(data, self._protocol.decoder)
-        except NotJSONError:
-            return NOT_JSON, None
-        except ValidationError:
-            return self._decode_wrong_shape(data)
+        except NotJSONError as error:
+            return self._see_not_json(error), None
+        except ValidationError as error:
+            return self._decode_wrong_shape(data, event, error)
         self.stats.json_events += 1
         return payload, self._protocol.see(progress, payload, data, event)
 
-    def _decode_wrong_shape(self, data: bytes) -> tuple[Any, str | None]:
+    def _decode_wrong_shape(
+        self, data: bytes, event: str | None, mismatch: ValidationError
+    ) -> tuple[Any, str | None]:
         try:
-            value = loads(data, ANY)
-        except (NotJSONError, ValidationError):  # The second is a number that no float holds.
-            return NOT_JSON, None
+            outline = loads(data, OUTLINE)
+        except (NotJSONError, ValidationError) as error:  # Or a number that no float holds.
+            return self._see_not_json(error), None
         self.stats.json_events += 1
-        return WrongShape(value), see_wrong_shape(self.progress, value)
+        kind = see_wrong_shape(self.progress, outline, data, event)
+        return WrongShape(outline, cause_of(mismatch)), kind
 
-    def _see_error_field(self, frame: Frame) -> bool:
-        if self.progress.protocol not in (None, "chat") or not (field := error_field(frame)):
-            return False
-        with suppress(ValueError):
-            if is_llm_error({"error": loads(field, ANY)}):
-                self.progress.see_error()
-                return True
-        return False
+    def _see_not_json(self, error: Exception) -> NotJSON:
+        """Any other stream may hold what it likes, but an LLM's frames are JSON."""
+        cause = cause_of(error)
+        if self.progress.protocol is None:
+            self.progress.see_chunk()
+        elif self.progress.verdict is None:
+            self.see_malformed(cause)
+        return NotJSON(cause)
 
     def _count_type(self, kind: str) -> str:
         """Count an event, and return its type as the stats have it."""

@@ -9,19 +9,11 @@ from typing import Any, NamedTuple
 
 from .._protocol._common import Object, Usage
 from .._protocol._json import present
+from ._errors import ReportedError, is_name, reported_error
+from ._finish_reasons import Finish, finish_of, name_of
 from ._outcome import Reason
 from ._stats import MAX_NAME_BYTES, Stats, clip
 
-# Finish reasons of any protocol, in lower case. One that is in none of these is a plain stop.
-_LENGTH = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
-FILTER_REASONS = {
-    *("content_filter", "sensitive", "safety", "recitation", "prohibited_content", "blocklist"),
-    *("spii", "image_safety"),
-}
-_FAILED = {
-    *("error", "abort", "network_error", "insufficient_system_resource"),
-    *("malformed_function_call", "function_call_filter"),
-}
 _MAX_DETAILS = 32
 _is_detail_name = re.compile(r"\w{1,64}", re.ASCII).fullmatch
 _MAX_ID_BYTES = 1024  # Proxies pack state into ids, and every Chat chunk repeats one.
@@ -58,21 +50,25 @@ class Progress:
     """Anyone may read its attributes, and only its methods set them. The exception is `elapsed`."""
 
     __slots__ = (
-        "_counts", "_input_details", "_output_details", "_stats", "elapsed", "failed",
-        "finish_reason", "has_output", "model", "one_choice", "protocol", "response_id", "verdict",
+        "_counts", "_has_chunk", "_input_details", "_output_details", "_stats", "elapsed", "error",
+        "failed", "finish_reason", "has_output", "model", "needs_terminal", "one_choice",
+        "protocol", "response_id", "verdict",
     )  # fmt: skip
 
     def __init__(self, stats: Stats) -> None:
         self.elapsed = 0.0  # When the last chunk came. Whoever reads the clock sets it.
         self.protocol: str | None = None
+        self.needs_terminal = False  # The stream is an LLM's, so it is cut unless it has one.
         self.response_id = ""  # For the client. The stats keep less of it.
         self.model = ""
         self.one_choice = False  # The request asked for one, so every choice is that one.
         self.has_output = False
         self.finish_reason: str | None = None  # "stop", "length" or "content_filter".
         self.failed = False  # The upstream reported an error.
+        self.error: ReportedError | None = None  # What it said of that error.
         self.verdict: Reason | None = None  # How the upstream says that it ended, once it has.
         self._stats = stats
+        self._has_chunk = False
         self._counts: dict[str, int] = {}  # Of tokens, by their names in the stats.
         self._input_details: Object = {}
         self._output_details: Object = {}
@@ -82,6 +78,8 @@ class Progress:
 
     def see_protocol(self, protocol: str | None) -> None:
         self.protocol = self._stats.protocol = protocol
+        if protocol:
+            self.needs_terminal, self._has_chunk = True, False
 
     def see_identity(self, id: str | None, model: str | None) -> None:
         """The first id and the first model stay."""
@@ -91,6 +89,10 @@ class Progress:
         if model and not self.model:
             self.model = self._stats.model = clip(model, MAX_NAME_BYTES)
 
+    def see_chunk(self) -> None:
+        """Something came that [DONE] can be the end of."""
+        self._has_chunk = True
+
     def see_output(self) -> None:
         self.has_output = self._stats.saw_output = True
 
@@ -98,19 +100,30 @@ class Progress:
         """A converter met something that its client's protocol cannot carry."""
         self._stats.skipped += count
 
-    def see_finish_reason(self, reason: str) -> None:
+    def see_finish_reason(self, reason: str, unknown: Finish = "stop") -> None:
         """Of several, one that says the answer was cut outranks one that says it was not."""
-        reason = reason.partition(":")[0].lower()  # As in "content_filter: RECITATION".
-        if reason in _FAILED:
+        finish = finish_of(reason, unknown)
+        if finish == "error":
+            if not self.failed and is_name(name := name_of(reason)):
+                self._stats.error_code = name  # Unless the report has a code of its own.
             self.see_error()
-        elif self.finish_reason in (None, "stop"):
-            filtered = "content_filter" if reason in FILTER_REASONS else "stop"
-            self.finish_reason = "length" if reason in _LENGTH else filtered
+        elif finish and self.finish_reason in (None, "stop"):
+            self.finish_reason = finish
+            if finish != "stop" and self.verdict is Reason.COMPLETED:
+                self.verdict = Reason.INCOMPLETE
+                self.see_failure()
+
+    def see_side_reason(self, reason: object) -> None:
+        """A reason given beside the finish reason can spoil an answer, but cannot finish one."""
+        if isinstance(reason, str) and finish_of(reason, "stop") != "stop":
+            self.see_finish_reason(reason)
 
     def see_done(self) -> None:
-        """`[DONE]` ends a Chat stream. In any other it means nothing."""
+        """`[DONE]` ends a Chat stream that has had a chunk. With none, the answer is missing."""
         self._stats.saw_done = True
-        if self.protocol == "chat":
+        if not self._has_chunk:
+            self.needs_terminal = True
+        elif self.protocol == "chat":
             self.see_terminal()
 
     def see_clean_end(self) -> None:
@@ -139,6 +152,13 @@ class Progress:
         self.verdict = Reason.UPSTREAM_ERROR
         self.failed = self._stats.saw_error = True
         self.see_failure()
+
+    def see_report(self, payload: bytes) -> ReportedError:
+        """Keep what this payload says of the error, unless an earlier one said it."""
+        if self.error is None:
+            self.error = reported_error(payload)
+            self._stats.error_code = self.error.name or self._stats.error_code
+        return self.error
 
     def see_failure(self) -> None:
         """The response failed, whatever its terminal said."""

@@ -1,73 +1,89 @@
-"""How to tell each protocol by its shape, and what its payloads say about a response's progress."""
+"""What each protocol's payloads say about a response's progress."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from msgspec import convert
+from msgspec import Raw
 from msgspec.json import Decoder
 
 from .._protocol._anthropic import AnthropicEvent
 from .._protocol._chat import CHUNK, Choice, Chunk
 from .._protocol._common import Usage
 from .._protocol._gemini import GeminiChunk
-from .._protocol._json import ANY, is_empty, loads
+from .._protocol._json import is_empty, load_field, loads
 from .._protocol._reasoning import TEXT_FIELDS
 from .._protocol._responses import EVENT, TERMINALS, Event, Response
+from .._protocol._sparse import Head, sparse
+from ._errors import is_error, is_llm_error, stray_payload
 from ._fast_path import ANTHROPIC_SHAPE, ANY_ITEM_SHAPE, CHAT_SHAPE, Repeat
-from ._progress import FILTER_REASONS, Progress
+from ._outline import OUTLINE
+from ._progress import Progress
 
 _OUTPUT_FIELDS = frozenset(
     ("content", "refusal", "reasoning_details", "tool_calls", "function_call", *TEXT_FIELDS)
 )
+_USAGE = Decoder(Usage)
+_USAGE_HOLDERS = Decoder(dict[str, sparse(usage=Raw)])  # type: ignore[misc]
+_MAX_MEMBERS = 100_000  # Each top-level member is built in the search for a vendor's usage.
 
 
-def recognise(value: Any) -> str | None:
-    """The protocol that a payload's shape belongs to."""
-    match value:
-        case {"type": str(kind)} if kind.startswith("response."):
-            return "responses"
-        case {"type": "message_start", "message": {}} | {"type": "content_block_start"}:
-            return "anthropic"
-        case {"choices": [{"delta": _} | {"finish_reason": _}, *_]}:
-            return "chat"
-        case {"choices": [], "model": _} | {"object": "chat.completion.chunk"}:
-            return "chat"
-        case {"candidates": [{"content": _} | {"finishReason": _}, *_]} | {"usageMetadata": {}}:
-            return "gemini"
-    return None
+def see_stray_error(progress: Progress, raw: bytes) -> bool:
+    """Whether a frame reports an error outside its data."""
+    if (payload := stray_payload(raw)) is None:
+        return False
+    try:
+        outline = loads(payload, OUTLINE)
+    except ValueError:
+        return False
+    if reports := _reports_error(progress, outline, payload):
+        progress.see_error()
+        progress.see_report(payload)
+    return reports
 
 
-def is_llm_error(value: Any) -> bool:
-    """Whether a payload is an LLM API's error, with nothing before it to say which API."""
-    match value:
-        case {"type": "error", "error": {"message": _}} | {"type": "error", "sequence_number": _}:
+def _reports_error(progress: Progress, outline: Any, data: bytes) -> bool:
+    """Once the stream is known to be an LLM's, an error need not look like an LLM API's."""
+    match outline:
+        case {"error": error} | Head({"error": error}) if progress.protocol and is_error(error):
             return True
-        case {"error": {"message": _}}:
-            return len(value) == 1
-    return False
+        case {"type": "error"} | {"object": "error"} if progress.protocol:
+            return True
+    return is_llm_error(outline, data)
 
 
-def _is_error(error: Any) -> bool:
-    """Servers that cannot leave a struct out send an error with every field empty."""
-    return any(error.values()) if isinstance(error, dict) else bool(error)
+def _see_unknown(progress: Progress, outline: Any, data: bytes, event: str | None) -> None:
+    if is_llm_error(outline, data):
+        progress.see_error()
+    elif not (isinstance(outline, dict) and is_error(outline.get("error"))):
+        progress.see_chunk()
 
 
-def see_wrong_shape(progress: Progress, value: Any) -> str | None:
-    """A payload with one unreadable field still has its type, and may be an error or a terminal."""
+def see_wrong_shape(progress: Progress, outline: Any, data: bytes, event: str | None) -> str | None:
+    """A payload with one unreadable field still has its type, and may be an error or an ending."""
     protocol = progress.protocol
-    kind = value.get("type") if isinstance(value, dict) else None
-    kind = kind if isinstance(kind, str) and protocol in ("responses", "anthropic") else None
-    if is_llm_error(value):
+    kind = outline.get("type") if isinstance(outline, dict) else None
+    kind = kind if kind and isinstance(kind, str) else event
+    if _reports_error(progress, outline, data):
         progress.see_error()
-    elif kind in TERMINALS and protocol == "responses":
-        see_response(progress, Response(), kind)
-    return kind
-
-
-def _see_unknown(progress: Progress, value: Any, data: bytes, event: str | None) -> None:
-    if is_llm_error(value):
-        progress.see_error()
+    match protocol, outline:
+        case "chat", {"choices": Head(dict() as choice)}:
+            progress.see_chunk()
+            progress.see_side_reason(choice.get("finish_reason"))
+            progress.see_side_reason(choice.get("native_finish_reason"))
+            if is_error(choice.get("error")):
+                progress.see_error()
+        case "responses", {"response": dict() as response} if kind and kind in TERMINALS:
+            details = response.get("incomplete_details")
+            why = details.get("reason") if isinstance(details, dict) else None
+            _see_ending(progress, kind, response.get("status"), why, response.get("error"))
+        case "responses", _ if kind and kind in TERMINALS:
+            _see_ending(progress, kind, None, None, None)
+        case "anthropic", {"delta": {"stop_reason": str(reason)}}:
+            progress.see_finish_reason(reason, unknown="length")
+        case "gemini", {"candidates": Head({"finishReason": str(reason)})}:
+            _see_gemini_reason(progress, reason)
+    return kind if protocol in ("responses", "anthropic") else None
 
 
 # Chat Completions
@@ -77,20 +93,23 @@ def see_chunk(progress: Progress, chunk: Chunk, data: bytes, event: str | None =
     if not (progress.response_id and progress.model):
         progress.see_identity(chunk.id, chunk.model)
     for choice in chunk.choices or ():
+        progress.see_chunk()
         if not progress.has_output and _has_output(choice):
             progress.see_output()
-        if choice.finish_reason and (progress.one_choice or not choice.index):
-            progress.see_finish_reason(choice.finish_reason)
-        if choice.error and _is_error(choice.error):
+        if progress.one_choice or not choice.index:
+            if choice.finish_reason:
+                progress.see_finish_reason(choice.finish_reason)
+            if choice.native_finish_reason:
+                progress.see_side_reason(choice.native_finish_reason)
+        if choice.error and is_error(choice.error):
             progress.see_error()
     if chunk.usage:
         progress.see_usage(chunk.usage)
-    elif progress.finish_reason or not chunk.choices:
-        if "error" in (chunk.object, chunk.type):
-            progress.see_error()
-        if b'"prompt_tokens"' in data:
-            _see_vendor_usage(progress, data)
-    if chunk.error and (_is_error(chunk.error) or not (chunk.choices or chunk.usage)):
+    elif (progress.finish_reason or not chunk.choices) and b'"prompt_tokens"' in data:
+        _see_vendor_usage(progress, data)
+    if chunk.object == "error" or chunk.type == "error":
+        progress.see_error()
+    if chunk.error and (is_error(chunk.error) or not (chunk.choices or chunk.usage)):
         progress.see_error()
 
 
@@ -104,12 +123,14 @@ def _has_output(choice: Choice) -> bool:
 
 def _see_vendor_usage(progress: Progress, data: bytes) -> None:
     """Some servers give usage only under a key of their own, or inside a choice."""
+    if data.count(b":") > _MAX_MEMBERS:
+        return
     with suppress(ValueError):  # An unknown field is never an error.
-        chunk = loads(data, ANY)
-        for holder in (*chunk.values(), *(chunk.get("choices") or ())):
+        for holder in loads(data, _USAGE_HOLDERS).values():
             match holder:
-                case {"usage": {"prompt_tokens": int()} as usage}:
-                    progress.see_usage(convert(usage, Usage))
+                case {"usage": raw} | Head({"usage": raw}) if not is_empty(raw):
+                    if (usage := load_field(raw, _USAGE)).prompt_tokens is not None:
+                        progress.see_usage(usage)
 
 
 def _is_mid_answer(progress: Progress, chunk: Chunk) -> bool:
@@ -121,15 +142,18 @@ def _is_mid_answer(progress: Progress, chunk: Chunk) -> bool:
 
 
 def _see_event(progress: Progress, event: Event, data: bytes, name: str | None) -> str | None:
-    is_bare_error = event.error and not event.type
+    # An event of another type may have an error that is only a hosted tool's.
+    may_fail = not event.type or event.type in TERMINALS
     if not event.type:  # Only the frame's event field says what it is.
         event.type = name
     kind = event.type
+    if may_fail and event.error and (is_error(event.error) or not (event.response or event.delta)):
+        progress.see_error()
     if event.delta:
         progress.see_output()
-    elif event.response and kind != "error":
+    elif event.response and kind not in ("error", "response.error"):
         see_response(progress, event.response, kind)
-    elif kind in ("error", "response.error", "response.failed") or is_bare_error:
+    elif kind in ("error", "response.error", "response.failed", "response.cancelled"):
         progress.see_error()
     elif kind == "response.output_item.done":
         progress.see_output()
@@ -141,16 +165,20 @@ def see_response(progress: Progress, response: Response, kind: str | None) -> No
     progress.see_identity(response.id, response.model)
     if response.usage:
         progress.see_usage(response.usage)
-    if not (kind and kind in TERMINALS):
-        return
-    if response.output:
-        progress.see_output()
-    ends = kind.removeprefix("response."), response.status
-    if _is_error(response.error) or "failed" in ends or "cancelled" in ends:
-        progress.see_error()
-    elif "incomplete" in ends:
+    if kind and kind in TERMINALS:
+        if response.output:
+            progress.see_output()
         why = response.incomplete_details and response.incomplete_details.reason
-        progress.see_finish_reason("content_filter" if why in FILTER_REASONS else "length")
+        _see_ending(progress, kind, response.status, why, response.error)
+
+
+def _see_ending(progress: Progress, kind: str, status: object, why: object, error: Any) -> None:
+    """Each of these may be the only one to say that the response did not complete."""
+    if error and is_error(error):
+        progress.see_error()
+    for reason in (why, status, kind.removeprefix("response.")):
+        if reason and reason != "completed":
+            progress.see_side_reason(reason)
     progress.see_terminal()
 
 
@@ -164,19 +192,20 @@ def _is_delta(progress: Progress, event: Event | AnthropicEvent) -> bool:
 def _see_anthropic(
     progress: Progress, event: AnthropicEvent, data: bytes, name: str | None
 ) -> str | None:
-    if event.type == "content_block_delta":
-        progress.see_output()
-    elif event.type == "message_stop":
-        progress.see_terminal()
-    elif event.type == "error":
+    kind = event.type or name
+    if kind == "error" or (event.error and is_error(event.error)):
         progress.see_error()
-    elif event.message:
-        progress.see_identity(event.message.id, event.message.model)
-    elif event.delta and event.delta.stop_reason:
-        progress.see_finish_reason(event.delta.stop_reason)
+    elif kind == "content_block_delta":
+        progress.see_output()
+    elif kind == "message_stop":
+        progress.see_terminal()
+    elif message := event.message or event.delta:
+        progress.see_identity(message.id, message.model)
+        if message.stop_reason:  # The reasons for a whole answer are few, and all known.
+            progress.see_finish_reason(message.stop_reason, unknown="length")
     if usage := (event.message or event).usage:
         progress.see_usage(usage)
-    return event.type
+    return kind
 
 
 def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str | None) -> None:
@@ -193,13 +222,19 @@ def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str 
         )
     if chunk.error:
         progress.see_error()
-    if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
-        progress.see_finish_reason("content_filter")
+    blocked = chunk.prompt_feedback and chunk.prompt_feedback.block_reason
+    if blocked and not blocked.endswith("_UNSPECIFIED"):
+        _see_gemini_reason(progress, "content_filter")
     for candidate in chunk.candidates or ():
         if candidate.content and candidate.content.parts:
             progress.see_output()
         if candidate.finish_reason:
-            progress.see_finish_reason(candidate.finish_reason)
+            _see_gemini_reason(progress, candidate.finish_reason)
+
+
+def _see_gemini_reason(progress: Progress, reason: str) -> None:
+    """A finish reason is Gemini's terminal, and only STOP is that of a whole answer."""
+    progress.see_finish_reason(reason, unknown="length")
     if progress.finish_reason:
         progress.see_terminal()
 
@@ -219,7 +254,7 @@ class Protocol(NamedTuple):
 
 
 PROTOCOLS: dict[str | None, Protocol] = {
-    None: Protocol(ANY, _see_unknown),
+    None: Protocol(OUTLINE, _see_unknown),
     "chat": Protocol(CHUNK, see_chunk, _is_mid_answer, (CHAT_SHAPE, None, "")),
     "responses": Protocol(EVENT, _see_event, _is_delta, (ANY_ITEM_SHAPE, None, "")),
     "anthropic": Protocol(

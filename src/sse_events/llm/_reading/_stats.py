@@ -3,7 +3,8 @@
 Stats are only a report. `Progress` and `PayloadReader` write it, and nothing decides by it.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from ..._model import Disposition
 
@@ -38,6 +39,9 @@ class Stats:
     saw_completion: bool = False
     saw_done: bool = False
     saw_error: bool = False
+    error_code: str | None = None
+    malformed_frame: int | None = None
+    malformed_cause: str | None = None
     response_id: str | None = None
     model: str | None = None
 
@@ -52,6 +56,8 @@ class Stats:
     time_to_first_event: float | None = None
     time_to_terminal: float | None = None
     longest_gap: float = 0.0
+    last_frame_gap: float | None = None
+    longest_frame_gap: float = 0.0
 
     disposition: Disposition | None = None
     discarded_bytes: int = 0
@@ -59,7 +65,12 @@ class Stats:
 
     def as_dict(self) -> dict[str, str | int | float | bool | None]:
         """A flat form for JSON logs. Each type's count is under `event_types.<type>`."""
-        flat = asdict(self)
+        flat = dict(zip(_NAMES, _values(self), strict=True))
         flat["disposition"] = self.disposition and self.disposition.value
-        counts = flat.pop("event_types")
-        return flat | {f"event_types.{name}": count for name, count in counts.items()}
+        for name, count in self.event_types.items():
+            flat[f"event_types.{name}"] = count
+        return flat
+
+
+_NAMES = [each.name for each in fields(Stats) if each.name != "event_types"]
+_values = attrgetter(*_NAMES)

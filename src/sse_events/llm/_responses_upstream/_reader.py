@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from msgspec import convert
-
 from ..._backend import Frame
 from .._converting._conversion import UpstreamReader
 from .._converting._failure import WrongShapeError, raise_if_reported
@@ -53,7 +51,7 @@ def _delta(event: Event) -> str:
 def _known(item: AnyItem | None) -> Item | None:
     """The item, unless it is of a type that no writer carries, such as a hosted tool's."""
     if item and item.type in _ITEM_TYPES:
-        return convert(item, Item, from_attributes=True)
+        return item.known()
     return None
 
 

@@ -1,0 +1,116 @@
+"""The errors that an upstream reports inside a response: where they hide, and what they say."""
+
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from .._protocol._json import is_empty, loads
+from .._protocol._overflow import is_context_overflow
+from .._protocol._sparse import Head, Scalar, scalars, sparse
+
+MAX_MESSAGE_LENGTH = 1024
+MAX_CODE_LENGTH = 128
+
+_FIELDS = scalars("message", "code", "type", "status")
+_ERROR = sparse(**_FIELDS, metadata=sparse(raw=Scalar))
+_HOLDER = sparse(error=_ERROR)
+_REPORT = Decoder(sparse(**_FIELDS, error=_ERROR, response=_HOLDER, choices=_HOLDER))
+is_name = re.compile(r"[\w.:-]{1,64}", re.ASCII).fullmatch
+
+# A frame's `lines` would cost a hundred times the size of a frame of short ones, so these search
+# its bytes. Each is searched for once, and none can backtrack.
+_LINE_START = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])"
+_ERROR_FIELD = re.compile(_LINE_START + rb"error:[ \t]*+([^\r\n]++)")
+_BARE_JSON = re.compile(_LINE_START + rb"[ \t]*+([\[{])")
+_NEXT_FIELD = re.compile(rb"[\r\n](?:data|event|id|retry)?:")
+
+
+class ReportedError(NamedTuple):
+    """The upstream's own words, bounded. The message may be content, so the stats never have it."""
+
+    message: str | None = None
+    code: str | None = None
+    type: str | None = None
+    status: str | None = None
+    is_overflow: bool = False  # It says that the conversation is too long for the model.
+
+    @property
+    def name(self) -> str | None:
+        """What to log. A word says more than a number, and some servers put prose in any field."""
+        names = [name for name in (self.code, self.type, self.status) if name and is_name(name)]
+        return min(names, key=str.isdigit, default=None)
+
+
+def is_error(error: Any) -> bool:
+    """Of a `Shallow` value. Servers that cannot leave a struct out send its fields empty."""
+    return not all(map(is_empty, error.values())) if isinstance(error, dict) else bool(error)
+
+
+def reported_error(payload: bytes) -> ReportedError:
+    """The error in a payload that reported one, wherever its dialect puts it."""
+    value = None
+    with suppress(ValueError):
+        value = loads(payload, _REPORT)
+    error: Any
+    match value := value.first if isinstance(value, Head) else value:
+        case {"error": str(message), "code": code}:
+            error = {"message": message, "code": code}
+        case {"response": {"error": error}} if _says_something(error):
+            pass
+        case {"error": error} if _says_something(error):
+            pass
+        case {"choices": Head({"error": error})} if _says_something(error):
+            pass
+        case dict():  # Its type and status are the event's or the response's.
+            error = value | {"type": None, "status": None}
+        case _:
+            error = value
+    fields = error if isinstance(error, dict) else {"message": error}
+
+    def text(name: str, limit: int = MAX_CODE_LENGTH) -> str | None:
+        field = fields.get(name)
+        return str(field)[:limit] or None if type(field) in (str, int) else None
+
+    names = text("code"), text("type"), text("status")
+    return ReportedError(text("message", MAX_MESSAGE_LENGTH), *names, is_context_overflow(fields))
+
+
+def _says_something(error: Any) -> bool:
+    return any(error.values()) if isinstance(error, dict) else bool(error)
+
+
+class _OnlyError(Struct, forbid_unknown_fields=True):
+    error: Raw
+
+
+_ONLY_ERROR = Decoder(_OnlyError)
+
+
+def is_llm_error(outline: Any, payload: bytes) -> bool:
+    """Whether a payload is an LLM API's error, with nothing before it to say which API."""
+    match outline:
+        case {"type": "error", "error": {"message": _}} | {"type": "error", "sequence_number": _}:
+            return True
+        case {"object": "error", "message": _} | {"error": str(), "error_type": str()}:
+            return True
+        case {"error": {"message": _}}:  # Beside other members, it may be JSON-RPC's.
+            with suppress(ValueError):
+                return bool(loads(payload, _ONLY_ERROR))
+    return False
+
+
+def stray_payload(raw: bytes) -> bytes | None:
+    """The JSON that a frame has outside its data, where a client would never see it.
+
+    A server that fails mid-stream may write its error body as it stands, on one line or several,
+    or in a field named `error`. It may then send [DONE] as if all were well.
+    """
+    if field := _ERROR_FIELD.search(raw):
+        return b'{"error":%b}' % field[1]
+    if bare := _BARE_JSON.search(raw):
+        end = _NEXT_FIELD.search(raw, bare.end())
+        return raw[bare.start(1) : end.start() if end else None]
+    return None
