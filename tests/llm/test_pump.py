@@ -5,7 +5,7 @@ from contextlib import aclosing
 import httpx
 import pytest
 
-from sse_events.llm import BrokenStreamError, ChatToResponses, Passthrough, Reason, pump
+from sse_events.llm import BrokenStreamError, ChatToResponses, Passthrough, Reason, Relay, pump
 from tests.llm.contract import check_contract
 from tests.llm.wire import DONE, chunk, payloads, run, sse
 
@@ -96,9 +96,88 @@ def test_a_source_that_raises_fails_a_converter_after_its_chunks(error, reason):
     assert b"SECRET" not in output
 
 
+class Wrapper(Relay):
+    """A user's relay, which leaves everything to another."""
+
+    def __init__(self, inner=None):
+        self.inner = inner or Passthrough()
+
+    outcome = property(lambda self: self.inner.outcome)
+
+    def feed(self, chunk):
+        return self.inner.feed(chunk)
+
+    def finish(self):
+        return self.inner.finish()
+
+    def fail(self, reason):
+        return self.inner.fail(reason)
+
+    def cancel(self):
+        self.inner.cancel()
+
+    def keepalive(self):
+        return self.inner.keepalive()
+
+
+class WithoutOutcome(Wrapper):
+    outcome = None
+
+
+@pytest.mark.parametrize("wrap", [Wrapper, WithoutOutcome])
+@pytest.mark.parametrize(("last", "kind"), [(OSError(), "failed"), (END, "completed")])
+def test_a_users_relay_that_tells_its_client_ends_cleanly(wrap, last, kind):
+    output = drive(wrap(ChatToResponses()), Source(TEXT, last))
+    assert payloads(output)[-1]["type"] == f"response.{kind}"
+
+
+class BadlyClosed:
+    def __init__(self, *steps):
+        self.chunks = aiter(Source(*steps))
+
+    def __aiter__(self):
+        return self
+
+    def __anext__(self):
+        return anext(self.chunks)
+
+    async def aclose(self):
+        raise OSError("stuck")
+
+
+async def badly_cleaned_up(*steps):
+    try:
+        async for each in Source(*steps):
+            yield each
+    finally:
+        raise OSError("stuck")
+
+
+async def drain(relay, source):
+    return [out async for out in pump(relay, source, idle_timeout=0.05)]
+
+
+@pytest.mark.parametrize(
+    ("make", "step"),
+    [(BadlyClosed, OSError()), (BadlyClosed, FOREVER), (badly_cleaned_up, FOREVER)],
+)
+def test_a_failure_to_close_is_noted_on_the_error_in_flight(make, step, caplog):
+    with pytest.raises(BrokenStreamError) as raised:
+        asyncio.run(drain(Passthrough(), make(TEXT, step)))
+    [note] = raised.value.__notes__
+    assert "stuck" in note
+    assert "stuck" in caplog.text
+
+
+def test_a_failure_to_close_is_only_logged_after_a_good_stream(caplog):
+    assert asyncio.run(drain(Passthrough(), BadlyClosed(END))) == [END]
+    assert "stuck" in caplog.text
+
+
+@pytest.mark.parametrize("make", [Passthrough, Wrapper])
 @pytest.mark.parametrize(("step", "reason"), [*BREAKS, (FOREVER, Reason.TIMEOUT)])
-def test_a_broken_passthrough_never_looks_like_a_clean_end(step, reason):
-    relay = Passthrough()
+def test_a_broken_passthrough_never_looks_like_a_clean_end(make, step, reason):
+    relay = make()
     with pytest.raises(BrokenStreamError) as raised:
         drive(relay, Source(TEXT, step), idle_timeout=0.05 if step == FOREVER else None)
     assert raised.value.reason is relay.outcome.reason is reason

@@ -5,16 +5,14 @@ reads for the whole stream, at most two chunks ahead, and one timer is moved onl
 """
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable
 from math import inf
 
+from .._streams._base import report_close_failure
 from ._passthrough import Passthrough
 from ._reading._outcome import BrokenStreamError, Reason
 from ._relay import Relay
-
-logger = logging.getLogger("sse_events")
 
 # After a terminal, how long the body may take to end so that its connection can be reused.
 LINGER_SECONDS = 0.25
@@ -27,6 +25,8 @@ class _Reader:
         self.chunks: deque[bytes] = deque()
         self.ended = False
         self.error: BaseException | None = None
+        self._closing = False
+        self._close_failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None  # The pump's, for anything to happen.
         self._room: asyncio.Future[None] | None = None  # The task's, for the pump to catch up.
@@ -44,14 +44,16 @@ class _Reader:
                     await self._room
         except (Exception, asyncio.CancelledError) as error:
             self.error = error
+            if self._closing and isinstance(error, Exception):  # From a generator's own clean-up.
+                self._close_failure = error
         finally:
             self.ended = True
             self._wake()
             if aclose := getattr(self._source, "aclose", None):
                 try:
                     await aclose()
-                except Exception:
-                    logger.warning("closing a relay's source failed", exc_info=True)
+                except Exception as error:
+                    self._close_failure = error
 
     def _wake(self) -> bool:
         waiter = self._waiter
@@ -76,12 +78,16 @@ class _Reader:
         self._waiter = self._loop.create_future()
         return self._waiter
 
-    async def close(self) -> None:
+    async def close(self, in_flight: BaseException | None) -> None:
+        """A failure to close is logged and noted on the error in flight, and never raised."""
+        self._closing = True
         if self._timer:
             self._timer.cancel()
         if not self.ended:
             self._task.cancel()
         await asyncio.wait([self._task])
+        if self._close_failure:
+            report_close_failure(self._close_failure, in_flight)
 
 
 def _reason_for(error: BaseException) -> Reason:
@@ -103,8 +109,9 @@ async def pump(
 
     A keep-alive goes out after `keepalive` seconds without output. A source that raises, or is
     silent for `idle_timeout` seconds, fails the relay. A converter then yields its error. A
-    `Passthrough` has no way to tell the client, so `BrokenStreamError` is raised, on which a
-    server breaks the connection rather than ending the body cleanly.
+    `Passthrough`, or any relay whose `fail` gives no bytes, has not told the client. So
+    `BrokenStreamError` is raised, on which a server breaks the connection rather than ending the
+    body cleanly.
     """
     quiet_for = inf if keepalive is None else keepalive
     idle_for = inf if idle_timeout is None else idle_timeout
@@ -112,6 +119,7 @@ async def pump(
         raise ValueError("keepalive and idle_timeout must be above 0, or None")
     clock = asyncio.get_running_loop().time
     reader = _Reader(chunks)
+    in_flight: BaseException | None = None
     try:
         now = clock()
         quiet_at, idle_at = now + quiet_for, now + idle_for
@@ -126,12 +134,14 @@ async def pump(
             elif reader.ended and reader.error is None:
                 if out := relay.finish():
                     yield out
+                return
             elif reader.ended or now >= idle_at:
                 reason = _reason_for(reader.error or TimeoutError())
                 if out := relay.fail(reason):
                     yield out
-                if isinstance(relay, Passthrough):
+                if not out or isinstance(relay, Passthrough):
                     raise BrokenStreamError(reason) from reader.error
+                return
             elif now >= quiet_at:
                 if out := relay.keepalive():
                     yield out
@@ -150,6 +160,11 @@ async def pump(
                 break
             else:
                 await reader.wait(linger_until)
+    except BaseException as error:
+        in_flight = error
+        raise
     finally:
-        relay.cancel()
-        await reader.close()
+        try:
+            relay.cancel()
+        finally:
+            await reader.close(in_flight)
