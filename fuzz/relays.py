@@ -45,7 +45,11 @@ TOOLS = [
 ]
 REQUESTS = {
     "chat": {"model": "m", "input": "Hi", "tools": TOOLS},
-    "responses": {"model": "m", "messages": [{"role": "user", "content": "Hi"}]},
+    "responses": {
+        "model": "m",
+        "messages": [{"role": "user", "content": "Hi"}],
+        "response_format": {"type": "json_object"},
+    },
 }
 EXCHANGES = {
     (to, client): translate_request(request | {"stream": client == "streaming"}, to=to)

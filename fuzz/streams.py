@@ -61,6 +61,13 @@ CHAT = [
     ],
     [chunk(tool_calls=[{"id": "c", "custom": {"name": "patch", "input": "p"}}]), DONE],
     [chunk(function_call={"name": "f", "arguments": "{}"}), chunk("function_call"), DONE],
+    [
+        chunk(reasoning_content=""),
+        *(call(index, "c", "f", '{"a":1}') for index in (0, 1)),
+        *(call(2, "d", "f", piece) for piece in ("null", '{"a"', '{"a":1}')),
+        call(3, "e", "f", '{"a":"'),
+        chunk("tool_calls"),
+    ],
     [chunk(content="a"), {"type": "ping"}, {"error": ERROR}],
     [json.dumps(chunk("stop", choice={"delta": None, "message": WHOLE})).encode()],
 ]
@@ -96,6 +103,13 @@ RESPONSES = [
         event("output_item.done", output_index=0, item=CALL),
         event("output_item.done", output_index=2, item={"type": "web_search_call"}),
         lifecycle("completed", output=[CALL, CUSTOM]),
+    ],
+    [
+        event("output_item.added", output_index=0, item=message("{}", phase="commentary")),
+        text_delta("{}", 0),
+        text_delta("{}", 1),
+        *(event("output_item.done", output_index=index, item=CALL) for index in (2, 3)),
+        lifecycle("completed", output=[CALL | {"arguments": '{"a":'}]),
     ],
     [text_delta("a"), lifecycle("failed", error=ERROR), {"type": "error", **ERROR}],
     [json.dumps({"id": "up-1", "status": "completed", "output": [REASONING, TEXT, CALL]}).encode()],

@@ -69,7 +69,7 @@ class Exchange:
             max_line_bytes=max_line_bytes,
             max_output_bytes=max_output_bytes,
             clock=clock,
-            _client=options,
+            _options=options,
         )
 
 

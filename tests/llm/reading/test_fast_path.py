@@ -117,6 +117,7 @@ RUNS = {
             lambda text, n: chunk(content=[{"type": "thinking", "thinking": [{"text": text}]}]),
         ),
         "arguments": ([call(0, "c", "f")], lambda text, n: call(0, arguments=text)),
+        "the name repeated": ([], lambda text, n: call(0, "", "f", text)),
         "id and name repeated": ([], lambda text, n: call(0, "c", "f", text)),
         "a custom tool's input": (
             [call(0, "c", "patch", '{"input":"')],
@@ -247,6 +248,14 @@ SEQUELS = {
     ],
     "a second call that only its name shows": [
         call(0, None, "f", text) for text in ("{", "}", "{", "}")
+    ],
+    "a vendor's field that becomes empty": [chunk(content="a", token_id=n) for n in (1, 0, 0, 2)],
+    "a vendor's usage that grows": [
+        chunk("stop", content="a"),
+        *({"choices": [], "x": {"usage": {"prompt_tokens": n}}} for n in (1, 2, 3)),
+    ],
+    "a time that changes before any output": [
+        call(0, arguments="x") | {"id": "", "created": n} for n in (1, 2, 3)
     ],
     "signed reasoning": [
         *[chunk(reasoning_details=[detail("a") | {"signature": "s"}])] * 3,

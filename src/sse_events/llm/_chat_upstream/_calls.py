@@ -5,6 +5,7 @@ the id and name in each fragment, give each fragment a new id, or give no id at 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 
 from .._converting._arguments import Repeats, meaning, stops_short
@@ -31,6 +32,7 @@ class _Fragment:
     id: str
     name: str
     arguments: str
+    custom: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -45,7 +47,7 @@ class _CallState:
     last: str = ""  # The last piece of the arguments.
     cumulative: bool = True  # Each piece has started with the one before.
     signatures: Signatures | None = None
-    may_start_over: bool = True  # Checked once only, since checking reads all the arguments.
+    seemed_to_end: bool = False  # That is checked once only, since it reads all the arguments.
 
     def value(self) -> str:
         return self.arguments.value() if self.arguments else ""
@@ -113,14 +115,11 @@ def _names_another_tool(fragment: _Fragment, current: _CallState) -> bool:
     return bool(current.last and current.name and fragment.name) and fragment.name != current.name
 
 
-def _starts_over(fragment: _Fragment, current: _CallState) -> bool:
+def _may_start_over(fragment: _Fragment, current: _CallState) -> bool:
     """With no id, only a name and a new object after whole arguments show a second call."""
-    if fragment.id or not fragment.name or current.last[-1:] + fragment.arguments[:1] != "}{":
+    if fragment.id or not (fragment.name and current.name) or current.seemed_to_end:
         return False
-    if not (current.name and current.may_start_over):
-        return False
-    current.may_start_over = False
-    return is_json(current.value())
+    return current.last[-1:] + fragment.arguments[:1] == "}{"
 
 
 def _plainly_continues(fragment: _Fragment, state: _CallState) -> bool:
@@ -153,23 +152,17 @@ class ChatCalls:
         """`whole` says that the entry is a call of its own, from an unstreamed body."""
         function = entry.function or entry.custom or Function()
         arguments = _as_text(function.arguments) or function.input or ""
-        fragment = _Fragment(entry.index, entry.id or "", function.name or "", arguments)
+        fragment = _Fragment(
+            entry.index, entry.id or "", function.name or "", arguments, entry.custom is not None
+        )
 
-        state = None if whole else self._find(fragment)
-        if state is None:
-            if not (fragment.id or fragment.name or arguments):
-                return None
-            state = self._all.add(_CallState(), fragment.name)
-        self._remember(state, fragment)
-        if any(_signatures(entry)):
-            self._sign(state, filled_fields(entry, CALL_FIELDS))
-        if fragment.name and fragment.name != state.name:
-            self._name(state, fragment.name, custom=entry.custom is not None)
-        if not arguments:
+        signatures = filled_fields(entry, CALL_FIELDS) if any(_signatures(entry)) else None
+        state = self._place(fragment, None if whole else self._find(fragment), signatures)
+        if state is None or not arguments:
             return None
-        state.arguments = state.arguments or Text(self._limit)
-        state.add(arguments)
-        return (CHAT_SHAPE, state.add, arguments) if _plainly_continues(fragment, state) else None
+        if _plainly_continues(fragment, state):
+            return CHAT_SHAPE, state.add, arguments
+        return None if signatures else (CHAT_SHAPE, partial(self._read_again, fragment), arguments)
 
     def see_other_output(self) -> None:
         self._last_output = None
@@ -190,14 +183,41 @@ class ChatCalls:
                 if finish_reason is None:  # Nothing says that the model, and not the stream, ended.
                     raise FailureError(Failure.of(Reason.TRUNCATED))
                 self._progress.see_cut()
-            elif not said_cut or self._escaped_the_cut(call):
+            elif not said_cut or self._ended_before_the_cut(call):
                 call.close()
+
+    def _read_again(self, fragment: _Fragment, arguments: str) -> None:
+        fragment.arguments = arguments
+        self._place(fragment, self._find(fragment), None)
+
+    def _place(
+        self, fragment: _Fragment, state: _CallState | None, signatures: Object | None
+    ) -> _CallState | None:
+        """Add a fragment to the call that it continues, or to a new one. Return that call."""
+        if state is None:
+            if not (fragment.id or fragment.name or fragment.arguments):
+                return None
+            state = self._all.add(_CallState(), fragment.name)
+        if self._by_index.get(fragment.index) is not state:
+            self._by_index.put(fragment.index, state)
+        self._by_index[None] = state
+        if fragment.id and not state.id:
+            state.id = fragment.id
+            self._by_id.put(fragment.id, state)
+        if signatures:
+            self._sign(state, signatures)
+        if fragment.name and fragment.name != state.name:
+            self._name(state, fragment.name, fragment.custom)
+        if fragment.arguments:
+            state.arguments = state.arguments or Text(self._limit)
+            state.add(fragment.arguments)
+        return state
 
     def _lacks_its_name(self, state: _CallState) -> bool:
         """An id alone, beside real calls, is only what is left of an empty last fragment."""
         return not state.name and bool(state.last or not self.announced)
 
-    def _escaped_the_cut(self, call: Call) -> bool:
+    def _ended_before_the_cut(self, call: Call) -> bool:
         """Only whole JSON, or later output, shows that a call is not the one that was cut."""
         is_followed = call is not self._last_output
         return is_followed or (not call.custom and is_json(call.arguments.value()))
@@ -208,9 +228,14 @@ class ChatCalls:
         if _has_another_id(fragment, current):
             return self._find_by_id(fragment, current)
         if current is None:
-            return self._find_head() if _is_only_arguments(fragment) else None
-        if _names_another_tool(fragment, current) or _starts_over(fragment, current):
+            return self._latest_without_arguments() if _is_only_arguments(fragment) else None
+        if not fragment.name:
+            return current
+        if _names_another_tool(fragment, current):
             return None
+        if _may_start_over(fragment, current):
+            current.seemed_to_end = True
+            return None if is_json(current.value()) else current
         return current
 
     def _find_by_id(self, fragment: _Fragment, current: _CallState | None) -> _CallState | None:
@@ -219,17 +244,10 @@ class ChatCalls:
             return known
         return None if current and _reuses_the_index(fragment, current) else current
 
-    def _find_head(self) -> _CallState | None:
+    def _latest_without_arguments(self) -> _CallState | None:
         """Some give a call's name one index, and its arguments another."""
         latest = self._by_index.get(None)
         return latest if latest and not latest.last else None
-
-    def _remember(self, state: _CallState, fragment: _Fragment) -> None:
-        self._by_index.put(fragment.index, state)
-        self._by_index[None] = state
-        if fragment.id and not state.id:
-            state.id = fragment.id
-            self._by_id.put(fragment.id, state)
 
     def _name(self, state: _CallState, piece: str, custom: bool) -> None:
         """A name may come in pieces, or again and again as it grows."""
@@ -247,6 +265,7 @@ class ChatCalls:
 
     def _announce(self, state: _CallState) -> None:
         writer, id = self._writer, state.id
+        writer.start()
         if not id or id in self.announced:
             id = writer.new_call_id(len(self.announced))
         if state.signatures:

@@ -33,7 +33,16 @@ from ._calls import ChatCalls
 _PART_KINDS: dict[str, TextKind] = {"text": "text", "output_text": "text", "refusal": "refusal"}
 # Each gives a tuple of several fields' values in one call.
 _reasoning_texts = attrgetter(*TEXT_FIELDS)
-_signatures = attrgetter(*OPAQUE_FIELDS)
+# A delta with any other field never becomes a template, so a new field is safe by itself.
+_REPEATABLE = {
+    "content",
+    "refusal",
+    "reasoning_details",
+    "tool_calls",
+    "function_call",
+    *TEXT_FIELDS,
+}
+_unrepeatable = attrgetter(*sorted(set(Delta.__struct_fields__) - _REPEATABLE))
 
 
 def _is_other_choice(choice: Choice, position: int) -> bool:
@@ -83,7 +92,8 @@ class ChatReader(UpstreamReader):
                 raise WrongShapeError
             self._progress.see_skipped()
         self._read_chunk(chunk)
-        return self._effects[0] if len(self._effects) == 1 else None
+        # Until the writer has started, each chunk's time counts, and a template ignores it.
+        return self._effects[0] if len(self._effects) == 1 and self._writer.started else None
 
     def read_body(self, body: bytes) -> None:
         chunk = loads(body, CHUNK)
@@ -164,9 +174,10 @@ class ChatReader(UpstreamReader):
         if delta.refusal:
             self._send(self._open("refusal").add, delta.refusal)
 
-        if any(_signatures(delta)):
-            self._writer.sign(filled_fields(delta, OPAQUE_FIELDS))
+        if any(_unrepeatable(delta)):
             self._effects.append(None)
+            if signatures := filled_fields(delta, OPAQUE_FIELDS):
+                self._writer.sign(signatures)
         if delta.tool_calls:
             self._read_calls(delta.tool_calls, whole=fields is choice.message)
         elif delta.function_call:
@@ -190,6 +201,7 @@ class ChatReader(UpstreamReader):
         if self._calls:
             self._calls.see_other_output()
         if self._text is None or self._text.closed or self._kind != kind:
+            self._writer.start()
             self._text, self._kind = self._writer.open_text(kind), kind
         return self._text
 
@@ -251,7 +263,6 @@ class ChatReader(UpstreamReader):
             self._send(self._open("reasoning").add, text)
 
     def _read_annotations(self, annotations: list[Object]) -> None:
-        self._effects.append(None)
         for annotation in annotations:
             if annotation.get("type") == "url_citation":
                 citation = convert(annotation.get("url_citation") or annotation, Citation)

@@ -31,10 +31,10 @@ class Converter(Relay):
         max_line_bytes: int | None = None,
         max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
         clock: Callable[[], float] = time.monotonic,
-        _client: ReplyOptions | None = None,
+        _options: ReplyOptions | None = None,
     ) -> None:
         payloads = PayloadReader(self._reader_type.protocol, max_frame_bytes, max_line_bytes, clock)
-        options, limit = self._reply_options(_client or _NO_REQUEST), OutputLimit(max_output_bytes)
+        options, limit = self._reply_options(_options or _NO_REQUEST), OutputLimit(max_output_bytes)
         writer = self._writer_type(options, payloads.progress, limit)
         reader = self._reader_type(options, payloads.progress, limit, writer)
         self.stats = payloads.stats
@@ -44,7 +44,7 @@ class Converter(Relay):
         self._writer = writer
         self._out = writer.out
         # With a request behind it, the upstream may answer with one JSON body and no frames.
-        self._may_be_body = _client is not None
+        self._may_be_body = _options is not None
         self._body: bytearray | None = None
         self._max_body = limit.room
 
@@ -55,7 +55,8 @@ class Converter(Relay):
     def feed(self, chunk: bytes) -> bytes:
         try:
             if self._feed_fast(chunk):
-                return self._out.pop() if self._out else b""  # A delta is at most one frame.
+                out = self._out
+                return out.pop() if len(out) == 1 else self._take() if out else b""
         except FailureError as error:
             self._conversion.fail(error.failure)
         else:

@@ -95,7 +95,7 @@ class Text:
             self._utf8 += delta.encode("utf-8", "surrogatepass")
         self.length += len(delta)
         limit = self._limit
-        limit.room = room = limit.room - len(encoded) + 2
+        limit.room = room = limit.room - len(encoded) + 2  # Its quotes do not count.
         if room < 0:
             raise OutputLimitError
         return encoded

@@ -77,7 +77,7 @@ _CHAT_ROLES: dict[str, Any] = {
     **_fixed(Delta, "choices.delta"),
     **{f"choices.delta.{path}": "text" for path in _DELTA_TEXTS},
     "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
-    # Only the first id, model and time count.
+    # Only the first id and model count, and the time only until there is output.
     "id": "filled",
     "model": "filled",
     "created": "free",

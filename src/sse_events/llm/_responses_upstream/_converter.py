@@ -26,7 +26,7 @@ class ResponsesToChat(Converter):
         max_line_bytes: int | None = None,
         max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
         clock: Callable[[], float] = time.monotonic,
-        _client: ReplyOptions | None = None,
+        _options: ReplyOptions | None = None,
     ) -> None:
         self._include_usage = include_usage
         super().__init__(
@@ -34,7 +34,7 @@ class ResponsesToChat(Converter):
             max_line_bytes=max_line_bytes,
             max_output_bytes=max_output_bytes,
             clock=clock,
-            _client=_client,
+            _options=_options,
         )
 
     def _reply_options(self, asked: ReplyOptions) -> ReplyOptions:

@@ -48,13 +48,6 @@ class ItemState:
     call: Call | None = None  # Once the writer has been told of it.
     arguments: Text | None = None  # The call's, or until there is one, those that are held.
 
-    def rename_only_part(self, key: PartKey, whole: str) -> None:
-        """Deltas may have given the one part of an item another index or type than it has."""
-        if len(self.parts) == 1 and len(whole) >= self.length:
-            [part] = self.parts.values()
-            if whole.startswith(part.text.value()):
-                self.parts = {key: part}
-
 
 class Items:
     def __init__(self, limit: OutputLimit) -> None:

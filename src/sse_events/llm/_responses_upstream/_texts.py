@@ -60,6 +60,16 @@ def is_url_citation(annotation: Object) -> bool:
     return annotation.get("type") == "url_citation"
 
 
+def _rename_only_part(state: ItemState, key: PartKey, whole: str) -> None:
+    """Deltas may have given an item's one part another index, or called raw reasoning a summary."""
+    if key in state.parts or len(state.parts) != 1 or len(whole) < state.length:
+        return
+    [((old_type, _), part)] = state.parts.items()
+    is_same_kind = key[0] in PART_TYPES and PART_TYPES[key[0]].kind == PART_TYPES[old_type].kind
+    if is_same_kind and whole.startswith(part.text.value()):
+        state.parts = {key: part}
+
+
 def _answer_of(state: ItemState) -> str:
     parts = state.parts.items()
     return "".join([part.text.value() for (type, _), part in parts if type == "output_text"])
@@ -143,7 +153,7 @@ class ResponsesTexts:
         parts = _parts(item)
         if len(parts) == 1:
             [(index, part)] = parts
-            state.rename_only_part((part.type, index), _text(part))
+            _rename_only_part(state, (part.type, index), _text(part))
         # Deltas and items do not always divide the same text into the same parts.
         has_news = has_news and text_length(item) > state.length
         uncarried = 0

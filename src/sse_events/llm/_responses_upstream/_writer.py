@@ -189,7 +189,7 @@ class ChatWriter(WireWriter):
 
     def _message(self) -> Object:
         message: Object = {"role": "assistant", "content": None, "refusal": None}
-        message |= {field: text.getvalue() for field, text in self._gathered.items()}
+        message |= {field: text.getvalue() for field, text in self._gathered.items() if text.tell()}
         calls = [
             _entry(call.id, call.name, text.value())
             for call, text in zip(self._calls, self._arguments, strict=True)
