@@ -5,7 +5,7 @@ few JSON scalars. A template is such a payload, as fixed runs of bytes with hole
 
 Invariants:
 - A payload fits only if it is valid JSON of the template's own structure: every key and bracket
-  is in a fixed run, and a hole takes one strictly checked scalar of the type that it had.
+  that a reader looks at is in a fixed run, and a hole takes one strictly checked value.
 - No protocol is known here. A `Shape` says which scalars may be holes.
 - What does not fit changes nothing, and the caller reads it in full.
 - A template never changes once it is learnt, and only `bytes`, which cannot either, are matched.
@@ -33,6 +33,7 @@ cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
     MAX_DEPTH = 16
     MAX_HOLES = 32
+    KEPT_HOLES = 8  # The last so many are kept for text. Other values then stay fixed.
     PATIENCE = 4  # So many templates in a row may go unused before learning slows down.
     RETRY_EVERY = 16  # Then one frame in so many is learnt from, until a template is used.
 
@@ -41,21 +42,26 @@ cdef enum Role:
     FIXED
     FREE
     FILLED
-    TEXT
+    TEXT  # The two roles of text come last.
+    TEXT_OR_EMPTY
 
-cdef dict ROLES = {"fixed": FIXED, "free": FREE, "filled": FILLED, "text": TEXT}
+cdef dict ROLES = {
+    "fixed": FIXED, "free": FREE, "filled": FILLED, "text": TEXT, "text or empty": TEXT_OR_EMPTY
+}
 
 cdef enum Syntax:
     STRING
     INTEGER
     NUMBER
     SPACES
+    VALUE  # Any at all, for a field that nobody reads.
 
 cdef struct Hole:
     Py_ssize_t start  # Where it is in the payload that was learnt from.
     Py_ssize_t end
     Syntax syntax
-    Role role
+    bint is_text
+    bint keeps_truth  # Whether it must stay as `filled`, or as empty, as it was.
     bint filled
 
 cdef struct Span:
@@ -73,7 +79,44 @@ cdef inline Bytes run_end(Bytes pos, Bytes stop, Bytes run, Py_ssize_t size) noe
     return pos + size if size <= stop - pos and memcmp(pos, run, size) == 0 else NULL
 
 
+cdef inline Bytes mark_end(Bytes pos, Bytes stop, unsigned char mark) noexcept:
+    """Where a mark and the spaces around it end. NULL if it is not there, or if `pos` is NULL."""
+    pos = spaces_end(pos, stop) if pos else stop
+    return spaces_end(pos + 1, stop) if pos < stop and pos[0] == mark else NULL
+
+
+cdef inline Bytes literal_end(Bytes pos, Bytes stop) noexcept:
+    if pos[0] == c"f":
+        return run_end(pos, stop, <Bytes>b"false", 5)
+    return run_end(pos, stop, <Bytes>b"null" if pos[0] == c"n" else <Bytes>b"true", 4)
+
+
+cdef Bytes value_end(Bytes pos, Bytes stop, int depth) noexcept:
+    """Where any JSON value ends, or NULL."""
+    if pos == stop or depth > MAX_DEPTH:
+        return NULL
+    if pos[0] == QUOTE:
+        return string_end(pos, stop)
+    if pos[0] != c"{" and pos[0] != c"[":
+        return literal_end(pos, stop) if pos[0] > c"9" else number_end(pos, stop)
+    cdef unsigned char closer = c"}" if pos[0] == c"{" else c"]"
+    pos = spaces_end(pos + 1, stop)
+    if pos < stop and pos[0] == closer:
+        return pos + 1
+    while True:
+        if closer == c"}":
+            pos = mark_end(string_end(pos, stop), stop, c":")
+        pos = value_end(pos, stop, depth + 1) if pos else NULL
+        if mark_end(pos, stop, closer):
+            return spaces_end(pos, stop) + 1
+        pos = mark_end(pos, stop, c",")
+        if not pos:
+            return NULL
+
+
 cdef inline Bytes hole_end(Syntax syntax, Bytes pos, Bytes stop) noexcept:
+    if syntax == VALUE:
+        return value_end(pos, stop, 0)
     if syntax == STRING:
         return string_end(pos, stop)
     if syntax == INTEGER:
@@ -132,13 +175,13 @@ cdef class Template:
             start = run_end(pos, stop, own + done, hole.start - done)
             if not start:
                 return False
-            if hole.role == TEXT and text.start:
+            if hole.is_text and text.start:
                 pos = run_end(start, stop, text.start, text.end - text.start)
             else:
                 pos = hole_end(hole.syntax, start, stop)
-            if not pos or (hole.role != FREE and is_filled(start, pos) != hole.filled):
+            if not pos or (hole.keeps_truth and is_filled(start, pos) != hole.filled):
                 return False
-            if hole.role == TEXT:
+            if hole.is_text:
                 text[0] = Span(start, pos)
             done = hole.end
         return run_end(pos, stop, own + done, len(self.payload) - done) == stop
@@ -178,16 +221,14 @@ cdef class Template:
         cdef Role role = shape._role or inherited
         if pos == stop or depth > MAX_DEPTH:
             return NULL
+        if shape is NO_SHAPE and role == FREE:
+            return self.cut_hole(pos, stop, VALUE, FREE)
         if pos[0] == c"{":
-            return self.cut_members(pos, stop, shape, FIXED if role == TEXT else role, depth)
+            return self.cut_members(pos, stop, shape, FIXED if role >= TEXT else role, depth)
         if pos[0] == c"[":
             return self.cut_elements(pos, stop, shape, inherited, depth)
-        if pos[0] == c"n":
-            return run_end(pos, stop, <Bytes>b"null", 4)
-        if pos[0] == c"t":
-            return run_end(pos, stop, <Bytes>b"true", 4)
-        if pos[0] == c"f":
-            return run_end(pos, stop, <Bytes>b"false", 5)
+        if pos[0] > c"9":
+            return literal_end(pos, stop)
         if shape._members and not shape._role:
             role = FIXED  # The reader expects an object here, so it looks at this.
         return self.cut_scalar(pos, stop, role)
@@ -207,17 +248,15 @@ cdef class Template:
             if shape._members:
                 key = PyBytes_FromStringAndSize(<const char *>pos + 1, end - pos - 2)
                 member = shape._members.get(key, NO_SHAPE)
-            pos = spaces_end(end, stop)
-            if pos == stop or pos[0] != c":":
+            pos = mark_end(end, stop, c":")
+            end = self.cut_value(pos, stop, member, role, depth + 1) if pos else NULL
+            if mark_end(end, stop, c"}"):
+                if not depth:  # Some servers pad a payload with spaces before its last brace.
+                    self.cut_hole(end, stop, SPACES, FREE)
+                return spaces_end(end, stop) + 1
+            pos = mark_end(end, stop, c",")
+            if not pos:
                 return NULL
-            end = self.cut_value(spaces_end(pos + 1, stop), stop, member, role, depth + 1)
-            pos = spaces_end(end, stop) if end else stop
-            if pos == stop or (pos[0] != c"," and pos[0] != c"}"):
-                return NULL
-            if pos[0] == c"}":
-                # Some servers pad a payload with spaces before its last brace.
-                return pos + 1 if depth or self.cut_hole(end, stop, SPACES, FREE) else NULL
-            pos = spaces_end(pos + 1, stop)
 
     cdef Bytes cut_elements(
         self, Bytes pos, Bytes stop, Shape shape, Role inherited, int depth
@@ -227,33 +266,36 @@ cdef class Template:
             return pos + 1
         while True:
             pos = self.cut_value(pos, stop, shape, inherited, depth + 1)
-            pos = spaces_end(pos, stop) if pos else stop
-            if pos == stop or (pos[0] != c"," and pos[0] != c"]"):
+            if mark_end(pos, stop, c"]"):
+                return spaces_end(pos, stop) + 1
+            pos = mark_end(pos, stop, c",")
+            if not pos:
                 return NULL
-            if pos[0] == c"]":
-                return pos + 1
-            pos = spaces_end(pos + 1, stop)
 
     cdef Bytes cut_scalar(self, Bytes pos, Bytes stop, Role role) noexcept:
         cdef Syntax syntax = STRING if pos[0] == QUOTE else NUMBER
         cdef Bytes end = hole_end(syntax, pos, stop)
         if not end:
             return NULL
-        if role == FIXED or (role == TEXT and not (syntax == STRING and is_filled(pos, end))):
+        if role == FIXED or (role >= TEXT and not (syntax == STRING and is_filled(pos, end))):
             return end
-        if role == TEXT and self.sink is None:
-            role = FILLED
+        if role >= TEXT and self.sink is None:
+            role = FILLED if role == TEXT else FREE
         if syntax == NUMBER and integer_end(pos, stop) == end:
             syntax = INTEGER
         return self.cut_hole(pos, stop, syntax, role)
 
     cdef Bytes cut_hole(self, Bytes pos, Bytes stop, Syntax syntax, Role role) noexcept:
-        if self.hole_count == MAX_HOLES:
-            return NULL
         cdef Bytes own = span_of(self.payload).start
         cdef Bytes end = hole_end(syntax, pos, stop)
-        cdef bint filled = role != FREE and is_filled(pos, end)
-        self.holes[self.hole_count] = Hole(pos - own, end - own, syntax, role, filled)
+        cdef bint is_text = role >= TEXT, keeps_truth = role == FILLED or role == TEXT
+        if not end or (is_text and self.hole_count == MAX_HOLES):
+            return NULL
+        if not is_text and self.hole_count >= MAX_HOLES - KEPT_HOLES:
+            return end
+        self.holes[self.hole_count] = Hole(
+            pos - own, end - own, syntax, is_text, keeps_truth, keeps_truth and is_filled(pos, end)
+        )
         self.hole_count += 1
         return end
 
@@ -353,7 +395,19 @@ cdef class FastPath:
         self._hold(None)
 
     def take(self, frame, /):
-        """Take a frame if it fits, and return whether it did."""
+        """Take a frame that differs only in its payload, if that fits. Return whether it did."""
+        cdef Template template = self._held()
+        cdef Span text
+        if template is None or template.raw is None:
+            return False
+        cdef bytes raw = frame.raw
+        if len(raw) > MAX_FRAME or not template.fits_frame(raw, &text):
+            return False
+        self._deliver(template, text)
+        return True
+
+    def take_payload(self, frame, /):
+        """As `take`, whatever the frame has beside its event name and data, such as a new id."""
         cdef Template template = self._held()
         cdef Span data, text
         if template is None or len(frame.raw) > MAX_FRAME or frame.event != template.event:
@@ -404,7 +458,7 @@ cdef class FastPath:
         counts[template.event_type] += 1
         if template.skipped:
             stats.skipped += template.skipped
-        if text.start:
+        if text.start and is_filled(text.start, text.end):
             template.sink(string_value(text.start, text.end))
         return 0
 

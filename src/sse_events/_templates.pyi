@@ -7,17 +7,19 @@ from typing_extensions import Buffer
 
 from ._native import Assembler, Frame
 
-_Role: TypeAlias = Literal["text", "fixed", "free", "filled"]
+_Role: TypeAlias = Literal["text", "text or empty", "fixed", "free", "filled"]
 
 @final
 class Shape:
     """The role of each scalar in a protocol's payloads, by dotted path. Arrays add no step.
 
-    - `fixed` repeats byte for byte, as do keys, `null`, `true` and `false`.
+    - `fixed` repeats byte for byte, as do the keys and brackets around a listed path.
     - `free` is any string for a string, any integer for an integer, any number for a fraction.
+      A free field with no path of its own, and none below it, is any JSON value.
     - `filled` is free, but stays empty or zero if it was, and never becomes so.
     - `text` is the delta's text, if it is a string that is not empty; otherwise it is fixed.
       Where a payload has several, they are the same bytes.
+    - `text or empty` is text that may become empty. The sink is then not called.
 
     A scalar has the role of its longest listed prefix, and is free if it has none. It is fixed if
     that prefix is a shorter `text`, or if only paths below its own are listed.
@@ -45,7 +47,7 @@ class _Progress(Protocol):
 class FastPath:
     """Takes the frames of one stream that repeat the last one learnt from, and counts them.
 
-    Where `take` or `feed` returns false, it has changed nothing.
+    Where a frame or a chunk is not taken, it has changed nothing.
     """
 
     def __new__(
@@ -76,14 +78,17 @@ class FastPath:
 
         Reading that frame again with another text must do no more than count it as `event_type`,
         add `skipped`, and call `sink` with the text. `text` is what the frame itself had. Without
-        a sink, the role `text` acts as `filled`. While templates go unused, few are made.
+        a sink, text is only checked. While templates go unused, few are made.
         """
 
     def forget(self) -> None:
         """Drop the template."""
 
     def take(self, frame: Frame, /) -> bool:
-        """Take a frame if it fits: count it, then call the sink."""
+        """Take a frame that differs only in its payload, if that fits: count it, call the sink."""
+
+    def take_payload(self, frame: Frame, /) -> bool:
+        """As `take`, whatever the frame has beside its event name and data, such as a new id."""
 
     def feed(self, chunk: Buffer, /) -> bool:
         """Time, count and take a chunk that is one fitting frame. The assembler never sees it."""

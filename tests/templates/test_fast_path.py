@@ -25,6 +25,9 @@ ROLES = {
     "parts.delta.text": "text",
     "parts.delta.text.inner": "text",
     "parts.delta.copy": "text",
+    "parts.delta.optional": "text or empty",
+    "n": "free",
+    "pad": "free",
 }
 
 
@@ -79,7 +82,8 @@ class Rig:
         raw = raw_frame(payload)
         frames = Assembler().feed(raw)
         fed = self.fast.feed(raw)
-        assert fed == (len(frames) == 1 and frames[0].data == payload and self.fast.take(frames[0]))
+        is_frame = len(frames) == 1 and frames[0].data == payload
+        assert fed == (is_frame and self.fast.take_payload(frames[0]))
         assert fed or before == (asdict(self.counts), self.texts)
         return fed
 
@@ -166,7 +170,7 @@ def test_a_hole_takes_exactly_the_utf8_that_python_does():
         ('"x"', '"" "longer"', "1 null {}"),
         ("null", "null", '1 "" true'),
         ("[1,2]", "[3,4]", "[1] [1,2,3] []"),
-        ('{"a":1}', '{"a":2}', '{"b":1} {}'),
+        ('{"a":1}', '{"a":2} {"a":[]}', '{"b":1} {}'),
     ],
 )
 def test_a_free_value_keeps_its_type_and_structure(learnt, fitting, unfitting):
@@ -202,6 +206,54 @@ def test_the_longest_listed_prefix_gives_the_role(outside, is_free):
     rig = taught(delta(outside=outside % 1))
     assert rig.fits(delta(outside=outside % 1))
     assert rig.fits(delta(outside=outside % 2)) == is_free
+
+
+def is_json(value):
+    try:
+        json.dumps(json.loads(value.decode()), ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        return False
+    return True
+
+
+TOKENS = b'{ } [ ] , : "k" "k": 1 -0.5 null true false nul "\\ud83d" "\xff" " x'.split()
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from([*TOKENS, b" "]), max_size=7).map(b"".join))
+def test_a_field_that_nobody_reads_takes_nothing_but_one_json_value(value):
+    rig = taught(delta(outside=b',"other":[1]'))
+    assert rig.fits(delta(outside=b',"other":' + value)) <= is_json(value)
+
+
+@pytest.mark.parametrize(
+    "value", [b"null", b"false", b'""', b"-1.5", b"[ ]", b"{}", b'[1 , [2], { "a" : {"b":true} }]']
+)
+def test_a_field_that_nobody_reads_may_change_its_type(value):
+    rig = taught(delta(outside=b',"other":[1]'))
+    assert rig.fits(delta(outside=b',"other":' + value))
+    for size in range(len(value)):
+        cut = value[:size]
+        assert rig.fits(delta(outside=b',"other":' + cut)) == is_json(cut)
+    for bad in b"[1,]", b'{"a":1,}', b'{"a"}', b"{1:2}", b"[1}", b"[" * 99 + b"]" * 99, b'1,"x":2':
+        assert not rig.fits(delta(outside=b',"other":' + bad))
+
+
+def test_past_the_most_holes_values_stay_fixed_and_the_text_does_not():
+    def payload(first, last, text):
+        return b'{"n":[%d,%b%d],%b' % (first, b"1," * 40, last, delta(text)[1:])
+
+    rig = taught(payload(1, 1, b'"a"'))
+    assert rig.fits(payload(2, 1, b'"b"'))
+    assert not rig.fits(payload(1, 2, b'"b"'))
+
+
+def test_text_that_may_be_empty_is_then_only_counted():
+    rig = taught(delta(b"null", b',"optional":"a"'))
+    assert rig.fits(delta(b"null", b',"optional":""'))
+    assert (rig.texts, rig.counts.events) == ([], 2)
+    rig = taught(delta(b'"a"', b',"optional":"a"'))
+    assert not rig.fits(delta(b'""', b',"optional":""'))
 
 
 def test_text_is_never_empty_and_an_empty_field_never_becomes_text():
@@ -248,7 +300,7 @@ UNLEARNABLE = {
     "the text only under an unlisted key": delta(b'""', outside=b',"echo":"a"'),
     "an escaped key": delta(outside=rb',"\u006bind":"x"'),
     "a lone surrogate": delta(outside=rb',"kind":"\ud800"'),
-    "too many holes": delta(outside=b',"n":[%b1]' % (b"1," * 40)),
+    "too many texts": delta(b'[%b"a"]' % (b'"a",' * 40)),
     "too deep": delta(outside=b',"n":' + b"[" * 1000 + b"]" * 1000),
     "too large": delta(outside=b',"n":"%b"' % (b"x" * 5000)),
     "a trailing comma": delta(outside=b","),
@@ -343,16 +395,17 @@ def test_a_chunk_is_left_to_the_assembler_unless_it_is_one_whole_frame_within_th
 def test_a_frame_whose_bytes_could_mislead_is_only_taken_from_the_assembler(form, is_fed):
     rig, raw = Rig(), form.replace(b"@", delta())
     assert rig.learn_frame(raw)
-    assert rig.fast.feed(raw) == is_fed
-    assert rig.fast.take(frame_of(raw))
+    assert rig.fast.feed(raw) == rig.fast.take(frame_of(raw)) == is_fed
+    assert rig.fast.take_payload(frame_of(raw))
 
 
 def test_a_frame_needs_the_same_event_name_and_may_have_another_id():
     rig = Rig()
     rig.learn_frame(b"id: 1\nevent: e\n" + raw_frame(delta()))
-    assert rig.fast.take(frame_of(b"id: 2\nevent: e\n" + raw_frame(delta())))
+    another = frame_of(b"id: 2\nevent: e\n" + raw_frame(delta()))
+    assert (rig.fast.take(another), rig.fast.take_payload(another)) == (False, True)
     for raw in b"id: 1\nevent: f\n" + raw_frame(delta()), raw_frame(delta()), b"event: e\n\n":
-        assert not rig.fast.take(frame_of(raw))
+        assert not rig.fast.take_payload(frame_of(raw))
         assert not rig.fast.feed(raw)
 
 

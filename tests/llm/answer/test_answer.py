@@ -281,7 +281,7 @@ def test_another_protocol_is_named(name, payloads):
 @pytest.mark.parametrize("count", [1, 1000])
 @pytest.mark.parametrize(
     "payload",
-    ["tick", [1], {"price": 1}, {"id": "7"}, {"type": "edit"}, encode("{}", event="update")],
+    ["tick", [1], {"price": 1}, {"id": "7"}, {"type": "edit"}, encode("{}", event="update"), DONE],
 )
 def test_a_stream_that_is_no_llms_is_soon_told_so(payload, count):
     source = Source([sse(payload)] * count)

@@ -22,6 +22,7 @@ def thinking(text):
     [
         ([{"content": "Hi"}], {"content": "Hi"}),
         ([{"reasoning_content": t} for t in "abc"], {"reasoning_content": "abc"}),
+        ([{"reasoning_content": ""}], {"reasoning_content": ""}),
         (
             [{"reasoning": t, "reasoning_details": [detail(t)]} for t in "abc"]
             + [{"reasoning_details": [detail("", signature="s")]}],

@@ -257,6 +257,20 @@ SEQUELS = {
     "a time that changes before any output": [
         call(0, arguments="x") | {"id": "", "created": n} for n in (1, 2, 3)
     ],
+    "reasoning that runs out beside logprobs": [
+        chunk(reasoning=text, choice={"logprobs": {"content": [{"token": "t"}]}})
+        for text in ("a", "b", "")
+    ],
+    "a delta that hid a response": [
+        text_delta(text, response={"usage": {"output_tokens": 1}}) for text in ("a", "b", "")
+    ],
+    "a delta that hid a failure": [event("failed", delta=text) for text in ("a", "b", "")],
+    "empty text between deltas": [
+        *(chunk(reasoning=text) for text in ("a", "", "b", "")),
+        *(chunk(content=text, reasoning="") for text in ("a", "", "b")),
+        call(0, "c", "f", "{}"),
+        chunk("stop"),
+    ],
     "signed reasoning": [
         *[chunk(reasoning_details=[detail("a") | {"signature": "s"}])] * 3,
         chunk("stop"),

@@ -166,7 +166,6 @@ class ChatReader(UpstreamReader):
         elif logprobs and (content or not (reasons or delta.tool_calls or delta.refusal)):
             # A token that is part of a character has logprobs and no text.
             self._writer.add_with_logprobs(self._open("text"), content or "", logprobs)
-            self._effects.append(None)
         elif content:
             self._send(self._open("text").add, content)
         if delta.annotations:
@@ -211,6 +210,8 @@ class ChatReader(UpstreamReader):
 
     def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
         if isinstance(logprobs, Logprobs):
+            if logprobs.content:
+                self._effects.append(None)
             return logprobs.content
         self._progress.see_skipped()  # A bare number does not say which token it is of.
         return None

@@ -28,7 +28,7 @@ class _NoFastPath:
     def _decline(self, *arguments: object) -> bool:
         return False
 
-    learn = forget = take = feed = _decline
+    learn = forget = take = take_payload = feed = _decline
 
 
 if TYPE_CHECKING or BACKEND == "native":
@@ -76,13 +76,15 @@ _CHAT_ROLES: dict[str, Any] = {
     **_fixed(Chunk),
     **_fixed(Delta, "choices.delta"),
     **{f"choices.delta.{path}": "text" for path in _DELTA_TEXTS},
+    # After text in one of these, an empty delta says nothing. Empty arguments may start a call.
+    **{f"choices.delta.{path}": "text or empty" for path in ("content", *TEXT_FIELDS)},
     "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
     # Only the first id and model count, and the time only until there is output.
     "id": "filled",
     "model": "filled",
     "created": "free",
 }
-_EVENT_ROLES: dict[str, Any] = {**_fixed(Event), "delta": "text"}
+_EVENT_ROLES: dict[str, Any] = {**_fixed(Event), "delta": "text or empty"}
 
 CHAT_SHAPE = Shape(_CHAT_ROLES)
 RESPONSES_SHAPE = Shape(_EVENT_ROLES)

@@ -80,6 +80,7 @@ class PayloadReader:
         # As `feed`, but only for a chunk that is one fitting frame; for any other it returns false.
         # A relay tries it first, since a Python call costs about as much as the whole frame.
         self.feed_fast = self._fast.feed
+        self.take_fast = self._fast.take  # The same for `read` and one frame.
         self._follow(protocol)
 
     @property
@@ -116,20 +117,18 @@ class PayloadReader:
         before = stats.frames
         try:
             for frame in frames:
+                if take(frame):
+                    continue
                 raw = frame.raw
                 if raw.isspace():
                     stats.frames += 1
                 elif raw.find(b"error") >= 0 and see_stray_error(self.progress, raw):
                     self._read_failed(frame, listener)
-                elif not take(frame):
+                elif not self._fast.take_payload(frame):
                     self._read_in_full(frame, listener)
         finally:
             if stats.frames > before:
                 self._time_frames(before)
-
-    def take_fast(self, frame: Frame) -> bool:
-        """As `read`, but only for a frame that fits; for any other it returns false."""
-        return frame.raw.find(b"error") < 0 and self._fast.take(frame)
 
     def finish(self, listener: Listener | None = None) -> None:
         """The body ended."""

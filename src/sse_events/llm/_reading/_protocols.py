@@ -182,8 +182,10 @@ def _see_ending(progress: Progress, kind: str, status: object, why: object, erro
     progress.see_terminal()
 
 
-def _is_delta(progress: Progress, event: Event | AnthropicEvent) -> bool:
-    return bool(event.delta)
+def _is_only_a_delta(progress: Progress, event: Event) -> bool:
+    """Its template also takes an empty delta, beside which other fields would be heeded."""
+    has_more = event.response or event.error
+    return bool(event.delta and not has_more) and (event.type or "").endswith(".delta")
 
 
 # Anthropic and Gemini
@@ -206,6 +208,10 @@ def _see_anthropic(
     if usage := (event.message or event).usage:
         progress.see_usage(usage)
     return kind
+
+
+def _is_delta(progress: Progress, event: AnthropicEvent) -> bool:
+    return bool(event.delta)
 
 
 def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str | None) -> None:
@@ -256,7 +262,7 @@ class Protocol(NamedTuple):
 PROTOCOLS: dict[str | None, Protocol] = {
     None: Protocol(OUTLINE, _see_unknown),
     "chat": Protocol(CHUNK, see_chunk, _is_mid_answer, (CHAT_SHAPE, None, "")),
-    "responses": Protocol(EVENT, _see_event, _is_delta, (ANY_ITEM_SHAPE, None, "")),
+    "responses": Protocol(EVENT, _see_event, _is_only_a_delta, (ANY_ITEM_SHAPE, None, "")),
     "anthropic": Protocol(
         Decoder(AnthropicEvent), _see_anthropic, _is_delta, (ANTHROPIC_SHAPE, None, "")
     ),
