@@ -1,13 +1,18 @@
+import sys
 from contextlib import ExitStack
 from functools import cache
 
 import pytest
 
-from tests.gateway.process import Gateway
+from tests.gateway.process import CONVERTED, TRANSPARENT, Gateway
 from tests.gateway.upstream import Upstream
 
 LIMITS = "--max-body-bytes", "2000000", "--max-frame-bytes", "100000"
 HASTY = "--idle-timeout", "0.4", "--keepalive", "0.05"
+
+both_routes = pytest.mark.parametrize("path", [CONVERTED, TRANSPARENT])
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals or files")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")
 
 
 @pytest.fixture(scope="package")

@@ -9,12 +9,14 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 
 from tests.gateway.upstream import PATIENCE
 
 KEY, TOKEN = "sk-held-key", "client-token"
 COMMAND = [sys.executable, "-W", "error", "-m", "sse_events", "gateway"]
+CONVERTED, TRANSPARENT = "/v1/responses", "/v1/chat/completions"  # For a Chat upstream.
 ASK = {
     "/v1/responses": {"model": "m", "input": "Hi"},
     "/v1/chat/completions": {"model": "m", "messages": [{"role": "user", "content": "Hi"}]},
@@ -26,21 +28,22 @@ def ask(path="/v1/responses", **fields):
 
 
 class Gateway:
-    def __init__(self, upstream, *flags, protocol="chat", **env):
+    def __init__(self, upstream, *flags, protocol="chat", stdout=subprocess.PIPE, **env):
         self.process = subprocess.Popen(
             [*COMMAND, "--upstream", upstream, "--protocol", protocol, "--port", "0", *flags],
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
             env={**os.environ, "KEY": KEY, "TOKEN": TOKEN, **env},
         )
         self.lines = queue.Queue()
-        self._reader = threading.Thread(target=lambda: [*map(self.lines.put, self.process.stdout)])
+        output = self.process.stdout or ()
+        self._reader = threading.Thread(target=lambda: [*map(self.lines.put, output)])
         self._reader.start()
         greeting = self.process.stderr.readline()
         listening = re.match(r"listening on (http://127.0.0.1:(\d+)/v1)", greeting)
         assert listening, greeting + self.process.stderr.read()
-        self.url, self.port = listening[1], int(listening[2])
+        self.url, self.port, self.greeting = listening[1], int(listening[2]), greeting
 
     def __enter__(self):
         return self
@@ -49,7 +52,7 @@ class Gateway:
         with self.process:
             self.process.kill()
             self._reader.join()
-            complaints = self.process.stderr.read()
+            complaints = not self.process.stderr.closed and self.process.stderr.read()
         assert failure or not complaints, complaints
 
     def stop(self):
@@ -69,6 +72,23 @@ class Gateway:
         """The lines before that of a new request: none, once each request's one line is read."""
         self.request("GET", "/mark")
         return list(iter(lambda: (line := self.log())["path"] != "/mark" and line, False))
+
+    def metrics(self, headers=()):
+        """Each sample's value, by its name and labels as they are written."""
+        lines = self.request("GET", "/metrics", headers=headers).body.decode().splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name.removeprefix("sse_events_"): float(value) for name, _, value in samples}
+
+    def limit(self, name, value):
+        """Lower one of the process's resource limits, on Linux."""
+        import resource
+
+        resource.prlimit(self.process.pid, getattr(resource, f"RLIMIT_{name}"), (value, value))
+
+    def mebibytes(self, field):
+        """A figure from the process's status on Linux, such as VmHWM, its peak of memory."""
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return int(re.search(rf"{field}:\s*(\d+)", status.read())[1]) / 1024
 
     def connect(self):
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE))
@@ -102,6 +122,14 @@ class Gateway:
 def raw_post(path, body, *headers, version="1.1", length=None):
     lines = [f"POST {path} HTTP/{version}", "Host: localhost", *headers]
     return "\r\n".join([*lines, f"Content-Length: {length or len(body)}", "", ""]).encode() + body
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
 
 
 def read_until(client, wanted):

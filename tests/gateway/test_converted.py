@@ -5,7 +5,7 @@ import pytest
 
 from sse_events import Assembler
 from tests.gateway.conftest import HASTY
-from tests.gateway.process import ask, error_of
+from tests.gateway.process import TRANSPARENT, ask, error_of
 from tests.gateway.upstream import SSE, Chat, Responses, whole
 
 
@@ -64,6 +64,38 @@ def test_an_error_body_of_any_shape_keeps_its_message(gateway, upstream, body, m
     error = error_of(response)
     assert (response.status, error["message"], error["code"]) == (503, message, code)
     assert gateway.ended() == (503, "upstream_error")
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (400, b'{"error":{"code":400,"type":"exceed_context_size_error","message":"No."}}'),
+        (413, b""),
+    ],
+)
+def test_a_context_overflow_gets_the_code_that_clients_compact_on(gateway, upstream, status, body):
+    upstream.plays(lambda turn: turn.reply(body, status))
+    response = gateway.post()
+    assert (response.status, error_of(response)["code"]) == (400, "context_length_exceeded")
+    line = gateway.log()
+    assert (line["status"], line["upstream_status"]) == (400, status)
+
+    response = gateway.post(TRANSPARENT)
+    assert (response.status, response.body) == (status, body)
+    assert gateway.ended() == (status, "upstream_error")
+
+
+def test_compaction_is_refused_with_its_cure_unless_the_upstream_may_have_it(
+    gateway_with, upstream
+):
+    gateway = gateway_with()
+    response = gateway.request("POST", "/v1/responses/compact", ask())
+    assert "a name other than OpenAI or Azure" in error_of(response)["message"]
+    assert (gateway.ended(), upstream.requests) == ((400, "no_compaction"), [])
+
+    gateway = gateway_with(protocol="responses")
+    gateway.request("POST", "/v1/responses/compact", ask())
+    assert (gateway.ended(), upstream.requests[0].body) == ((200, "completed"), ask())
 
 
 def test_an_error_whose_body_breaks_keeps_its_status(gateway, upstream):

@@ -80,8 +80,9 @@ def test_the_client_gets_the_end_to_end_headers_and_no_cookie_is_kept(gateway, u
     hops = [("Connection", "x-hop"), ("X-Hop", "1"), ("Keep-Alive", "timeout=5")]
     upstream.plays(lambda turn: turn.reply(headers=kept + hops))
     for _ in range(2):
-        assert gateway.request("GET", "/v1/models").getheaders() == [*kept, ("Content-Length", "2")]
-        assert gateway.ended() == (200, "completed")
+        headers = gateway.request("GET", "/v1/models").getheaders()
+        added = [("Content-Length", "2"), ("X-Gateway-Request-Id", gateway.log()["id"])]
+        assert headers == kept + added
     assert "Cookie" not in upstream.requests[1].headers
 
 
@@ -136,15 +137,52 @@ def test_compressed_bodies_stay_compressed_both_ways(gateway, upstream):
         ([*JSON, ("Transfer-Encoding", "chunked")], b"1\r\n{\r\n", "broken"),
         (SSE, encode("whole") + encode("half")[:-3], "truncated"),
         (SSE, Chat.opening + Chat.text("Hello"), "truncated"),
+        ([], Chat.opening + Chat.text("Hello"), "truncated"),
     ],
-    ids=["length", "chunked", "closed-inside-a-frame", "closed-before-the-terminal"],
+    ids=["length", "chunked", "closed-inside-a-frame", "closed-before-the-terminal", "no-label"],
 )
 def test_a_broken_body_never_ends_cleanly(gateway, upstream, framing, body, reason):
     upstream.plays(lambda turn: (turn.head(200, framing), turn.wfile.write(body), turn.hang_up()))
     with pytest.raises(http.client.IncompleteRead) as caught:
         gateway.post(CHAT)
-    assert caught.value.partial == (body if framing is SSE else b"{")
+    assert caught.value.partial == (b"{" if reason == "broken" else body)
     assert gateway.ended() == (502, reason)
+
+
+@pytest.mark.parametrize("label", [None, "application/json", "text/plain"])
+@pytest.mark.parametrize(
+    ("parts", "reason"),
+    [
+        ([Chat.opening, Chat.text("Hello")], "truncated"),
+        ([b"\xef\xbb\xbf\r\nda", Chat.opening[2:-9]], "truncated"),
+        ([b": hi\n\n", Chat.opening, Chat.error], "upstream_error"),
+        ([whole(Chat)], "completed"),
+        ([b'{"data": "not a stream"}'], "completed"),
+        ([b"data was spoken"], "completed"),
+    ],
+    ids=range(6),
+)
+def test_a_stream_is_known_by_its_start_whatever_its_label(gateway, upstream, label, parts, reason):
+    def script(turn):
+        turn.start(headers=[("Content-Type", label)] if label else [])
+        for part in parts:
+            turn.send(part)
+            upstream.wait_for(part)
+        turn.end()
+
+    upstream.plays(script)
+    with gateway.open("POST", CHAT, ask(CHAT)) as response:
+        for part in parts:
+            assert response.read(len(part)) == part
+            upstream.notes.put(part)
+        assert response.read() == b""
+    assert gateway.ended()[1] == reason
+
+
+def test_a_stored_file_that_looks_like_a_stream_is_not_one(gateway, upstream):
+    upstream.plays(lambda turn: turn.reply(b"id: 1\n", headers=[("Content-Type", "text/yaml")]))
+    gateway.request("GET", "/v1/files/1/content")
+    assert gateway.ended() == (200, "completed")
 
 
 def test_a_whole_stream_may_end_by_closing(gateway, upstream):

@@ -69,6 +69,23 @@ def whole(protocol, text="Hello"):
     return protocol.opening + protocol.text(text) + protocol.ending()
 
 
+def flood(turn):
+    """Send until the gateway stops reading, note how much that was, and wait for it to close."""
+    part, sent = Chat.text("x" * 50_000), 0
+    turn.start(Chat.opening)
+    turn.connection.settimeout(0.5)
+    try:
+        while sent < 60_000_000:
+            turn.send(part)
+            sent += len(part)
+    except TimeoutError:
+        turn.connection.settimeout(PATIENCE)
+    except ConnectionError:
+        return turn.server.notes.put("closed")
+    turn.server.notes.put(sent)
+    turn.hold()
+
+
 class Turn(BaseHTTPRequestHandler):
     """One request, and the means to answer it well or badly. The tests' script is given this."""
 

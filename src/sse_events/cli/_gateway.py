@@ -1,36 +1,23 @@
 """Serve both Responses and Chat Completions from an upstream that speaks one of them."""
 
 import argparse
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._shell import UsageError, needs_extra, note, positive_int, seconds
+from ._shell import UsageError, escape, needs_extra, positive_int, seconds
 
 MIB = 1024 * 1024
+MIN_DEFAULT_PENDING_BYTES = 256 * MIB
+_SWITCH_WORDS = dict.fromkeys(["1", "true", "yes", "on"], True)
+_SWITCH_WORDS |= dict.fromkeys(["0", "false", "no", "off"], False)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--upstream", metavar="URL", required=True, help="its base URL, which usually ends in /v1")
-    add("--protocol", choices=("chat", "responses"), required=True, help="what the upstream speaks")
-    add("--api-key-env", metavar="NAME", help="the variable that holds the upstream's key")
-    add("--client-token-env", metavar="NAME", help="the variable that holds the clients' token")
-    for flag, metavar, kind, default, about in (
-        ("--host", "HOST", str, "127.0.0.1", "listen on this address"),
-        ("--port", "N", _port, 4000, "listen on this port; 0 takes a free one"),
-        ("--idle-timeout", "S", _period, 300, "fail a request after this much silence"),
-        ("--keepalive", "S", _period, 15, "keep a silent converted stream alive this often"),
-        ("--grace-period", "S", seconds, 25, "let requests finish for this long after SIGTERM"),
-        ("--max-body-bytes", "N", positive_int, 64 * MIB, "refuse a larger request body"),
-        (
-            "--max-frame-bytes",
-            "N",
-            positive_int,
-            DEFAULT_MAX_FRAME_BYTES,
-            "convert no larger frame",
-        ),
-        ("--max-output-bytes", "N", positive_int, 64 * MIB, "convert no larger response"),
-    ):
-        add(flag, metavar=metavar, type=kind, default=default, help=f"{about} (default: {default})")
+def _protocol(text: str) -> str:
+    if text not in ("chat", "responses"):
+        raise argparse.ArgumentTypeError(f"expected chat or responses, not {text!r}")
+    return text
 
 
 def _port(text: str) -> int:
@@ -45,26 +32,146 @@ def _period(text: str) -> float:
     raise argparse.ArgumentTypeError("expected more than 0 seconds")
 
 
+def _switch(text: str) -> bool:
+    if text.lower() not in _SWITCH_WORDS:
+        raise argparse.ArgumentTypeError(f"expected 1 or 0, not {text!r}")
+    return _SWITCH_WORDS[text.lower()]
+
+
+def _lines(text: str) -> list[str]:
+    """The values of a flag that may be repeated, as its variable has them."""
+    return [line for line in text.split("\n") if line.strip()]
+
+
+class Flag(NamedTuple):
+    usage: str
+    about: str
+    read: Callable[[str], Any] = str
+    default: Any = None
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    @property
+    def key(self) -> str:
+        return self.name.removeprefix("--").replace("-", "_")
+
+    @property
+    def variable(self) -> str:
+        return f"SSE_EVENTS_{self.key.upper()}"
+
+
+FLAGS = {
+    "the upstream": [
+        Flag("--upstream URL", "its base URL, which usually ends in /v1 (required)"),
+        Flag("--protocol NAME", "what it speaks: chat or responses (required)", _protocol),
+        Flag("--api-key-env NAME", "the variable that holds its key"),
+        Flag("--api-key-header NAME", "send the key in this header, not as a bearer token"),
+        Flag('--header "NAME: VALUE"', "add a header to each request; repeatable", _lines, ()),
+        Flag("--proxy URL", "reach it through this HTTP proxy"),
+    ],
+    "converted requests": [
+        Flag("--model NAME", "name this model, whichever the client named"),
+        Flag("--set FIELD=JSON", "set a field, or with null remove it; repeatable", _lines, ()),
+        Flag("--pass FIELD", "forward a field that would be left out; repeatable", _lines, ()),
+    ],
+    "clients": [
+        Flag("--host HOST", "listen on this address", str, "127.0.0.1"),
+        Flag("--port N", "listen on this port; 0 takes a free one", _port, 4000),
+        Flag("--client-token-env NAME", "the variable that holds the clients' token"),
+    ],
+    "limits": [
+        Flag("--idle-timeout S", "give up on either side after this much silence", _period, 300),
+        Flag("--keepalive S", "keep a silent converted stream alive this often", _period, 15),
+        Flag("--grace-period S", "let requests finish for this long after SIGTERM", seconds, 25),
+        Flag("--max-body-bytes N", "refuse a larger request body", positive_int, 64 * MIB),
+        Flag(
+            "--max-pending-bytes N",
+            f"hold no more request bytes at once (default: {MIN_DEFAULT_PENDING_BYTES}, "
+            "or twice --max-body-bytes if that is more)",
+            positive_int,
+        ),
+        Flag(
+            "--max-frame-bytes N", "convert no larger frame", positive_int, DEFAULT_MAX_FRAME_BYTES
+        ),
+        Flag("--max-output-bytes N", "convert no larger response", positive_int, 64 * MIB),
+    ],
+    "watching it": [
+        Flag("--quiet-health", "log no successful /healthz or /metrics", _switch, False),
+        Flag("--metrics", "serve Prometheus metrics at /metrics", _switch, False),
+        Flag("--capture DIR", "store the content of each request and response here"),
+    ],
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Each flag is also a variable, such as SSE_EVENTS_MODEL. A flag wins."
+    for title, flags in FLAGS.items():
+        add = parser.add_argument_group(title).add_argument
+        for flag in flags:
+            name, _, metavar = flag.usage.partition(" ")
+            about = flag.about + (f" (default: {flag.default})" if flag.default else "")
+            if flag.read is _switch:
+                add(name, action=argparse.BooleanOptionalAction, help=about)
+            elif flag.read is _lines:
+                # It takes the words that follow too. Without its quotes, `--header api-key: KEY`
+                # leaves the key as a stray argument, which argparse would print.
+                add(name, metavar=(metavar, ""), action="extend", nargs="+", help=about)
+            else:
+                add(name, metavar=metavar, type=flag.read, help=about)
+
+
+def _from_environment(flag: Flag) -> Any:
+    text = os.environ.get(flag.variable, "").strip()
+    # Kubernetes sets SSE_EVENTS_PORT to such a URL wherever a service is named sse-events.
+    if not text or (flag.read is _port and text.startswith("tcp://")):
+        return flag.default
+    try:
+        return flag.read(text)
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(f"{flag.variable}: {error}") from None
+
+
 def run(args: argparse.Namespace) -> None:
+    for flag in (flag for flags in FLAGS.values() for flag in flags):
+        if getattr(args, flag.key) is None:
+            setattr(args, flag.key, _from_environment(flag))
+        if flag.about.endswith("(required)") and getattr(args, flag.key) is None:
+            raise UsageError(f"the gateway needs {flag.name}, or {flag.variable}")
     with needs_extra("gateway"):
+        from ..gateway import _options as read
         from ..gateway._server import serve
-        from ..gateway._settings import Settings, StartError, base_url, secret
+        from ..gateway._settings import Settings, StartError
+
+        if args.metrics:
+            import prometheus_client  # noqa: F401
 
     try:
+        api_key = read.secret("--api-key-env", args.api_key_env)
         settings = Settings(
-            upstream=base_url(args.upstream),
+            upstream=read.base_url(args.upstream),
             protocol=args.protocol,
+            proxy=read.proxy_url(args.proxy),
+            headers=read.headers(args.header, api_key, args.api_key_header),
+            api_key=api_key,
+            client_token=read.secret("--client-token-env", args.client_token_env),
+            overrides=read.overrides(args.set, args.model),
+            passed=read.passed(getattr(args, "pass")),
             host=args.host,
             port=args.port,
-            api_key=secret("--api-key-env", args.api_key_env),
-            client_token=secret("--client-token-env", args.client_token_env),
             idle_timeout=args.idle_timeout,
             keepalive=args.keepalive,
             grace_period=args.grace_period,
             max_body_bytes=args.max_body_bytes,
+            max_pending_bytes=args.max_pending_bytes
+            or max(MIN_DEFAULT_PENDING_BYTES, 2 * args.max_body_bytes),
             max_frame_bytes=args.max_frame_bytes,
             max_output_bytes=args.max_output_bytes,
+            capture=read.capture_folder(args.capture),
+            metrics=args.metrics,
+            quiet_health=args.quiet_health,
         )
     except StartError as error:
         raise UsageError(str(error)) from None
-    serve(settings, note)
+    serve(settings, escape)

@@ -11,6 +11,7 @@ from aiohttp import HttpVersion11
 from aiohttp.http import HttpProcessingError
 from aiohttp.web import BaseRequest, RequestPayloadError
 
+from ._budget import Claim
 from ._refusal import RefusalError
 from ._settings import Settings
 
@@ -27,40 +28,47 @@ _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-async def read_body(request: BaseRequest, settings: Settings, *, decode: bool) -> bytes:
-    """The body, decompressed if `decode`. Either way the limit holds after decompression."""
-    limit = settings.max_body_bytes
-    body = await _receive(request, limit, settings.idle_timeout)
-    encoding = request.headers.get("Content-Encoding", "").lower()
-    if not body or encoding in ("", "identity"):
-        return body
-    if encoding not in _DECODERS:
-        message = f"The body's Content-Encoding must be one of: {', '.join(_DECODERS)}."
-        raise RefusalError(415, "bad_encoding", message)
-    try:
-        plain = await asyncio.to_thread(_DECODERS[encoding], body, limit + 1)
-    except (OSError, EOFError, zlib.error, zstd.ZstdError):
-        raise RefusalError(400, "bad_encoding", f"The body is not valid {encoding}.") from None
-    _check_size(len(plain), limit)
-    return plain if decode else body
-
-
-async def _receive(request: BaseRequest, limit: int, idle_timeout: float) -> bytes:
+async def receive(request: BaseRequest, settings: Settings, claim: Claim) -> bytes:
+    """The body as it was sent."""
+    limit, content = settings.max_body_bytes, request.content
     _check_size(request.content_length or 0, limit)
     expects = request.headers.get("Expect", "").lower() == "100-continue"
     if expects and request.version >= HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     body = BytesIO()
     try:
-        while not request.content.at_eof():
-            async with asyncio.timeout(idle_timeout):
-                body.write(await request.content.readany())
-            _check_size(body.tell(), limit)
+        while not content.at_eof():
+            if not (chunk := content.read_nowait()):
+                async with asyncio.timeout(settings.idle_timeout):
+                    chunk = await content.readany()
+            size = body.tell() + len(chunk)
+            _check_size(size, limit)
+            claim.resize(size)
+            body.write(chunk)
     except TimeoutError:
         raise RefusalError(408, "client_timeout", "The body stopped arriving.") from None
     except (RequestPayloadError, HttpProcessingError):
         raise RefusalError(400, "bad_http", "The body's chunks are malformed.") from None
     return body.getvalue()
+
+
+def compression(request: BaseRequest) -> str | None:
+    encoding = request.headers.get("Content-Encoding", "").lower()
+    if encoding in ("", "identity"):
+        return None
+    if encoding not in _DECODERS:
+        message = f"The body's Content-Encoding must be one of: {', '.join(_DECODERS)}."
+        raise RefusalError(415, "bad_encoding", message)
+    return encoding
+
+
+def decompress(body: bytes, encoding: str, limit: int) -> bytes:
+    try:
+        plain = _DECODERS[encoding](body, limit + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        raise RefusalError(400, "bad_encoding", f"The body is not valid {encoding}.") from None
+    _check_size(len(plain), limit)
+    return plain
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -14,15 +14,18 @@ from ._settings import Settings, is_loopback
 _DOT_SEGMENT = re.compile(r"[/\\]\.\.? *($|[/\\;?#])")
 
 
-def admit(request: BaseRequest, settings: Settings) -> None:
-    """Raise unless the request may go to the upstream."""
+def check_client(request: BaseRequest, settings: Settings) -> None:
+    """Raise unless this client may be served."""
     if settings.client_token:
         if not _has_token(request, settings.client_token):
             raise RefusalError(401, "unauthorized", "Send the gateway's client token as the key.")
-    elif settings.api_key and _may_be_a_web_page(request):
+    elif settings.keys and _may_be_a_web_page(request):
         message = "Without a client token, the gateway serves only programs that call localhost."
         raise RefusalError(403, "forbidden", message)
 
+
+def check_target(request: BaseRequest, settings: Settings) -> None:
+    """Raise unless the request may go to the upstream."""
     path = request.rel_url.raw_path
     if not f"{path}/".startswith("/v1/"):
         raise RefusalError(404, "not_found", "The API is under /v1.")
@@ -31,6 +34,15 @@ def admit(request: BaseRequest, settings: Settings) -> None:
     decoded = unquote(unquote(path))  # The upstream may be behind a proxy that also decodes.
     if _DOT_SEGMENT.search(decoded) or not decoded.isprintable() or unquote(decoded) != decoded:
         raise RefusalError(400, "bad_path", "The path could lead out of the upstream's base URL.")
+    if "websocket" in request.headers.get("Upgrade", "").lower():
+        # On this status Codex turns to HTTP at once. On any other it tries again, many times.
+        raise RefusalError(426, "no_websocket", "The gateway has no WebSockets: use plain HTTP.")
+    if settings.protocol == "chat" and path.rstrip("/") == "/v1/responses/compact":
+        message = (
+            "A Chat upstream cannot compact a conversation. In Codex, give the provider a name "
+            "other than OpenAI or Azure, so that Codex compacts by itself."
+        )
+        raise RefusalError(400, "no_compaction", message)
 
 
 def _has_token(request: BaseRequest, token: str) -> bool:

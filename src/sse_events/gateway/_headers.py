@@ -1,6 +1,7 @@
 """Which headers cross the gateway."""
 
 import re
+from collections.abc import Iterable
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
@@ -24,37 +25,59 @@ _ROUTING = {
     *("host", "forwarded", "x-forwarded-host", "x-forwarded-prefix", "x-forwarded-uri"),
     *("x-original-url", "x-rewrite-url"),
 }
-_CREDENTIALS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "cookie"}
+CREDENTIALS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "cookie"}
 # These describe bytes that conversion replaces.
 _OF_THE_BODY = {
     *("content-digest", "content-encoding", "content-length", "content-md5", "content-type"),
     *("digest", "etag", "repr-digest"),
 }
+# What the operator cannot set.
+RESERVED = _HOP_BY_HOP | _FRAMING | {"host", "accept-encoding", "content-encoding", "content-type"}
+_REQUEST_IDS = "x-request-id", "request-id", "apim-request-id", "x-amzn-requestid"
 
 
-def for_upstream(headers: CIMultiDictProxy[str], settings: Settings, *, converted: bool) -> Headers:
-    dropped = _FRAMING | _ROUTING
-    if settings.api_key or settings.client_token:
-        dropped |= _CREDENTIALS
-    kept = _end_to_end(headers, dropped | _OF_THE_BODY if converted else dropped)
-    kept["Accept-Encoding"] = "identity"
-    if converted:
-        kept.update({"Content-Type": "application/json", "Accept": "text/event-stream"})
-    if settings.api_key:
-        kept["Authorization"] = f"Bearer {settings.api_key}"
-    return kept
+class HeaderRules:
+    """The rules of one route, worked out once."""
+
+    def __init__(self, settings: Settings, *, converted: bool) -> None:
+        self._secrets = settings.secrets
+        own = {"Accept-Encoding": "identity"}
+        if converted:
+            own |= {"Content-Type": "application/json", "Accept": "text/event-stream"}
+        self._added = Headers(own)
+        self._added.update(_spelt_alike(settings.headers))
+        added = {name.lower() for name in self._added}
+        self._not_down = _HOP_BY_HOP | _OF_THE_BODY if converted else _HOP_BY_HOP
+        self._not_up = self._not_down | _FRAMING | _ROUTING | added
+        if settings.api_key or settings.client_token or added & CREDENTIALS:
+            self._not_up |= CREDENTIALS
+
+    def for_upstream(self, headers: CIMultiDictProxy[str]) -> Headers:
+        kept = _spelt_alike(_end_to_end(headers, self._not_up))
+        kept.extend(self._added)
+        return kept
+
+    def for_client(self, headers: CIMultiDictProxy[str]) -> Headers:
+        kept, redact = _end_to_end(headers, self._not_down), self._secrets.redact
+        return Headers([(name, redact(value)) for name, value in kept])
 
 
-def for_client(headers: CIMultiDictProxy[str], *, converted: bool) -> Headers:
-    return _end_to_end(headers, _OF_THE_BODY if converted else set())
+def request_id(headers: CIMultiDictProxy[str]) -> str | None:
+    """The upstream's own id for a request, by which its support can find it."""
+    return next((headers[name] for name in _REQUEST_IDS if name in headers), None)
 
 
-def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> Headers:
-    named = ",".join(headers.getall("Connection", ())).lower().split(",")
-    dropped = dropped | _HOP_BY_HOP | {name.strip() for name in named}
-    spellings: dict[str, str] = {}  # aiohttp's client loses a repeat that is spelt in another case.
-    return CIMultiDict(
-        (spellings.setdefault(name.lower(), name), value)
+def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> list[tuple[str, str]]:
+    if named := ",".join(headers.getall("Connection", ())):
+        dropped = dropped | {name.strip() for name in named.lower().split(",")}
+    return [
+        (name, value)
         for name, value in headers.items()
         if name.lower() not in dropped and not _UNWRITABLE.search(value)
-    )
+    ]
+
+
+def _spelt_alike(pairs: Iterable[tuple[str, str]]) -> Headers:
+    """aiohttp's client loses a repeated header that is spelt in another case."""
+    spellings: dict[str, str] = {}
+    return Headers([(spellings.setdefault(name.lower(), name), value) for name, value in pairs])

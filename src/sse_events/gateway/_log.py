@@ -3,59 +3,64 @@
 import json
 import logging
 import os
-import time
+import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import msgspec
 from aiohttp.http import HttpProcessingError
 
-from ..llm import Stats
+from ._record import Record
+from ._secrets import Secrets
+from ._spool import Lines
 
 MAX_PATH_LENGTH = 256
+_STANDARD_OUTPUT = 1
+# An id or a code. Anything else that an upstream puts in its place may be content.
+_IDENTIFIER = re.compile(r"[\w.:/=+,-]{1,128}", re.ASCII)
 
 
-@dataclass(slots=True)
-class Record:
-    """What is known of one request so far."""
+class Log:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self.lines = Lines(_STANDARD_OUTPUT, lambda gap: _line("log_dropped", {"lines": gap}))
 
-    route: str = "local"
-    method: str | None = None
-    path: str | None = None
-    status: int | None = None
-    reason: str | None = None
-    detail: str | None = None
-    upstream_status: int | None = None
-    time_to_headers: float | None = None
-    dropped: tuple[str, ...] = ()
-    stats: Stats | None = None
-    started: float = field(default_factory=time.monotonic)
+    def event(self, event: str, **fields: object) -> str:
+        """Write a line, and return it."""
+        line = self._secrets.redact(_line(event, fields))
+        self.lines.put(line)
+        return line
 
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
-
-    def settle(self, status: int, reason: str, detail: str | None = None) -> None:
-        """The first ending stands: what follows it is only its consequence."""
-        if self.status is None:
-            self.status, self.reason, self.detail = status, reason, detail
-
-    def write(self) -> None:
-        _write(
+    def request(self, record: Record) -> str:
+        stats, code, detail = record.stats, record.upstream_error_code, record.detail
+        if stats:
+            code = stats.error_code
+            if stats.malformed_cause and not detail:
+                place = f"Frame {stats.malformed_frame}" if stats.malformed_frame else "The body"
+                detail = f"{place}: {stats.malformed_cause}."
+        return self.event(
             "request_complete",
-            route=self.route,
-            method=self.method,
-            path=self.path and self.path[:MAX_PATH_LENGTH],
-            status=self.status,
-            reason=self.reason,
-            detail=self.detail,
-            upstream_status=self.upstream_status,
-            time_to_headers=self.time_to_headers,
-            duration=self.elapsed(),
-            dropped=self.dropped,
-            stats=self.stats and _rounded(self.stats.as_dict()),
+            id=record.id,
+            route=record.route,
+            method=record.method,
+            path=record.path and record.path[:MAX_PATH_LENGTH],
+            status=record.status,
+            reason=record.reason,
+            detail=detail,
+            upstream_status=record.upstream_status,
+            upstream_request_id=_identifier(record.upstream_request_id),
+            upstream_error_code=_identifier(code),
+            time_to_headers=record.time_to_headers,
+            duration=record.elapsed(),
+            dropped=record.dropped,
+            stats=stats and _rounded(stats.as_dict()),
         )
+
+    def fault(self, error: BaseException | None) -> None:
+        """Report an error that belongs to no request."""
+        self.event("internal_error", detail=error and describe(error))
 
 
 def describe(error: BaseException) -> str:
@@ -65,29 +70,35 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} at {' > '.join(places)}"
 
 
-def server_logger() -> logging.Logger:
-    """For aiohttp, whose own report of a request that is not HTTP quotes its headers."""
-    logger = logging.Logger("sse_events.gateway")
-    logger.addHandler(_ServerErrors())
-    return logger
+class LibraryErrors(logging.Handler):
+    """Takes what aiohttp and asyncio log: it quotes requests, and writing it could block."""
 
+    def __init__(self, log: Log, on_bad_request: Callable[[Record], object]) -> None:
+        super().__init__()
+        self._log, self._on_bad_request = log, on_bad_request
 
-class _ServerErrors(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info and record.exc_info[1]
+        error = record.exc_info[1] if record.exc_info else None
         if isinstance(error, HttpProcessingError):
-            Record(status=400, reason="bad_http", detail=type(error).__name__).write()
+            self._on_bad_request(Record(status=400, reason="bad_http", detail=type(error).__name__))
         elif error:
-            _write("internal_error", detail=describe(error))
+            self._log.fault(error)
+
+
+def _identifier(text: str | None) -> str | None:
+    return text if text and _IDENTIFIER.fullmatch(text) else None
 
 
 def _rounded(fields: Mapping[str, object]) -> dict[str, object]:
-    return {name: round(v, 6) if isinstance(v, float) else v for name, v in fields.items()}
+    return {name: round(v, 6) if type(v) is float else v for name, v in fields.items()}
 
 
-def _write(event: str, **fields: object) -> None:
+def _line(event: str, fields: Mapping[str, object]) -> str:
     now = datetime.now(UTC).isoformat(timespec="milliseconds")
-    # ASCII only, so that no name from a client or an upstream can command a terminal.
-    line = json.dumps({"event": event, "time": now, **_rounded(fields)})
-    with suppress(OSError):  # A full disk or a closed pipe must not fail requests.
-        print(line, flush=True)
+    fields = {"event": event, "time": now, **_rounded(fields)}
+    # Plain ASCII only, so that no name from a client or an upstream can command a terminal.
+    with suppress(UnicodeError):
+        line = msgspec.json.format(msgspec.json.encode(fields), indent=0)
+        if line.isascii() and b"\x7f" not in line:
+            return line.decode()
+    return json.dumps(fields)  # Slower, and it escapes the rest.

@@ -4,6 +4,8 @@ import json
 
 from .._errors import SSEError
 
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
 
 class RefusalError(SSEError):
     """`reason` is the error's code and the log's reason. `detail` is for the log alone."""
@@ -19,6 +21,7 @@ class RefusalError(SSEError):
     ) -> None:
         super().__init__(message)
         self.status, self.reason, self.param, self.detail = status, reason, param, detail
+        self.headers = _HEADERS.get(status, {})
 
     def body(self) -> bytes:
         kind = "invalid_request_error" if self.status < 500 else "server_error"

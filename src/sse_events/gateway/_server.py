@@ -1,49 +1,57 @@
 """Listens until a signal comes, then lets the requests in flight end."""
 
 import asyncio
+import gc
+import logging
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
-from aiohttp import ClientSession, web
+from aiohttp import web
 from yarl import URL
 
+from . import _descriptors
 from ._call import Call
 from ._headers import MAX_HEADER_BYTES
-from ._log import server_logger
-from ._settings import Settings, StartError
-from ._upstream import open_session
+from ._listener import Listener, bind
+from ._log import LibraryErrors
+from ._services import Services
+from ._settings import Settings
+from ._spool import Lines
 
-if sys.platform != "win32":
-    import resource
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
 
-    import uvloop
-
-BACKLOG = 4096
-# After the grace period, how long a client has to read its failure.
+# After the grace period, how long a client has to read its failure, and the log to be read.
 LAST_WORDS_SECONDS = 1
+_STANDARD_ERROR = 2
 
 
 class _Calls:
     """The requests in flight."""
 
-    def __init__(self, session: ClientSession, settings: Settings) -> None:
-        self._session, self._settings = session, settings
+    def __init__(self, services: Services) -> None:
+        self._services = services
         self._open: dict[web.RequestHandler, Call] = {}  # By connection.
         self._draining = False
         self._wake = asyncio.Event()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self._open[request.protocol] = call = Call(request, self._session, self._settings)
+        self._open[request.protocol] = call = Call(request, self._services)
         if self._draining:  # Its connection was being accepted as the listener closed.
-            call.close_afterwards()
+            call.reply.close_afterwards()
         try:
             return await call.run()
         finally:
             del self._open[request.protocol]
             if not self._open:
                 self.hurry()
+
+    def count_streams(self) -> int:
+        return sum(call.record.streaming for call in self._open.values())
 
     def hurry(self) -> None:
         """End the present wait of `drain`."""
@@ -54,10 +62,10 @@ class _Calls:
         # A load balancer goes on sending requests here for as long as it has a connection.
         for connection in connections:
             if call := self._open.get(connection):
-                call.close_afterwards()
+                call.reply.close_afterwards()
             else:
                 connection.force_close()
-        await self._wait(self._settings.grace_period)
+        await self._wait(self._services.settings.grace_period)
         for end in Call.interrupt, Call.abandon:
             for call in self._open.values():
                 end(call)
@@ -70,57 +78,77 @@ class _Calls:
                 await asyncio.wait_for(self._wake.wait(), seconds)
 
 
-async def _serve(settings: Settings, note: Callable[[str], None]) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    async with open_session() as session:
-        calls = _Calls(session, settings)
-
-        def on_signal() -> None:
-            stop.set()
-            calls.hurry()  # Of no effect until the second signal.
-
-        for number in signal.SIGINT, signal.SIGTERM:
-            if sys.platform == "win32":
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_signal))
-            else:
-                loop.add_signal_handler(number, on_signal)
-
-        server = web.Server(
-            calls.handle,
-            handler_cancellation=True,
-            auto_decompress=False,
-            max_field_size=MAX_HEADER_BYTES,
-            access_log=None,
-            logger=server_logger(),
-        )
-        try:
-            listener = await loop.create_server(
-                server, settings.host, settings.port, backlog=BACKLOG
-            )
-        except (OSError, UnicodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "not a host name"
-            raise StartError(
-                f"cannot listen on {settings.host}, port {settings.port}: {cause or error}"
-            ) from None
-        host, port, *_ = listener.sockets[0].getsockname()
-        url = URL.build(scheme="http", host=host, port=port, path="/v1")
-        note(f"listening on {url} for the {settings.protocol} upstream {settings.upstream}")
-
-        await stop.wait()
-        listener.close()
-        note(f"stopping: open requests have {settings.grace_period:g} s to finish")
-        await calls.drain(server.connections)
-        server.pre_shutdown()
-        await server.shutdown(LAST_WORDS_SECONDS)
-
-
-def serve(settings: Settings, note: Callable[[str], None]) -> None:
-    """Run the gateway until SIGTERM or SIGINT. `note` gets the lines that are for a person."""
+def _on_signals(handle: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
     if sys.platform == "win32":
-        asyncio.run(_serve(settings, note))
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGBREAK:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(handle))
     else:
-        # A stream takes two sockets, and the usual soft limit is 1,024 or less.
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-        uvloop.run(_serve(settings, note))
+        for number in signal.SIGINT, signal.SIGTERM:
+            loop.add_signal_handler(number, handle)
+
+
+def _greetings(settings: Settings, host: str, port: int) -> list[str]:
+    url = URL.build(scheme="http", host=host, port=port, path="/v1")
+    upstream = f"the {settings.protocol} upstream {settings.upstream.with_query(None)}"
+    proxy = f" through {settings.proxy.origin()}" if settings.proxy else ""
+    lines = [f"listening on {url} for {upstream}{proxy}"]
+    if settings.capture:
+        lines.append(f"storing the content of every request and response in {settings.capture}")
+    return lines
+
+
+async def _serve(services: Services, note: Callable[[str], None]) -> None:
+    settings, calls, stop = services.settings, _Calls(services), asyncio.Event()
+    if settings.metrics:
+        from ._metrics import Metrics  # Only those who use it pay for its import.
+
+        services.metrics = Metrics(
+            open_streams=calls.count_streams,
+            pending_bytes=lambda: services.budget.held,
+            dropped_lines=lambda: services.log.lines.dropped,
+        )
+
+    def on_signal() -> None:
+        stop.set()
+        calls.hurry()  # Of no effect until the second signal.
+
+    _on_signals(on_signal)
+    server = web.Server(
+        calls.handle,
+        handler_cancellation=True,
+        auto_decompress=False,
+        keepalive_timeout=settings.idle_timeout,  # It also bounds the wait for a request's headers.
+        max_field_size=MAX_HEADER_BYTES,
+        access_log=None,
+    )
+    sockets = await bind(settings.host, settings.port)
+    listeners = [Listener(sock, server, services.log) for sock in sockets]
+    for line in _greetings(settings, *sockets[0].getsockname()[:2]):
+        note(line)
+
+    await stop.wait()
+    for listener in listeners:
+        await listener.aclose()
+    note(f"stopping: open requests have {settings.grace_period:g} s to finish")
+    await calls.drain(server.connections)
+    server.pre_shutdown()
+    await server.shutdown(LAST_WORDS_SECONDS)
+
+
+async def _main(settings: Settings, escape: Callable[[str], str]) -> None:
+    notes, services = Lines(_STANDARD_ERROR), Services(settings)
+    logging.basicConfig(handlers=[LibraryErrors(services.log, services.report)])
+    async with aclosing(services.upstream):
+        await _serve(services, lambda line: notes.put(escape(line)))
+    if services.captures:
+        services.captures.spool.flush(LAST_WORDS_SECONDS)
+    services.log.lines.flush(LAST_WORDS_SECONDS)
+    notes.flush(LAST_WORDS_SECONDS)
+
+
+def serve(settings: Settings, escape: Callable[[str], str]) -> None:
+    """Run the gateway until SIGTERM or SIGINT. `escape` makes a line safe for a terminal."""
+    _descriptors.prepare()
+    gc.freeze()  # What the imports made is never garbage, so no collection need look at it.
+    run(_main(settings, escape))

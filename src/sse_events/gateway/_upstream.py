@@ -1,130 +1,124 @@
-"""Sends a request to the upstream as given, and reads the answer to its last byte."""
+"""Sends a request to the upstream, and says why if no answer comes."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from io import BytesIO
+from collections.abc import Callable
+from urllib.parse import unquote_plus
 
 import aiohttp
 from yarl import URL
 
-from ..llm import BrokenStreamError, ErrorResponse, Reason, translate_error
+from ..llm import Reason
+from ._descriptors import shortage
 from ._headers import MAX_HEADER_BYTES, Headers
+from ._pool import Pool
 from ._refusal import RefusalError
 from ._settings import Settings
 
 CONNECT_SECONDS = 10
-# Many servers close a connection that idles for 5 s. A POST that crosses that close is lost, and
-# cannot be sent again, since it may have run. So the pool lets go first.
-POOL_SECONDS = 4
 READ_BYTES = 64 * 1024
-MAX_ERROR_BYTES = 1024 * 1024
-# After a client has left with its whole answer, how long the body may take to end for reuse.
-LINGER_SECONDS = 0.25
+_WRITE_BYTES = 256 * 1024
 
 
-def open_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=POOL_SECONDS),
-        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
-        read_bufsize=READ_BYTES,
-        max_field_size=MAX_HEADER_BYTES,
-    )
+class Upload:
+    """A request body that is let go as soon as it is sent. aiohttp keeps bytes until the answer."""
+
+    def __init__(self, body: bytes, on_sent: Callable[[], None]) -> None:
+        self.size = len(body)
+        self._body, self._on_sent, self._sent = body, on_sent, 0
+
+    def __aiter__(self) -> "Upload":
+        return self
+
+    async def __anext__(self) -> bytes:
+        part = self._body[self._sent : self._sent + _WRITE_BYTES]
+        if not part:
+            self.close()
+            raise StopAsyncIteration
+        self._sent += len(part)
+        return part
+
+    def close(self) -> None:
+        self._body = b""
+        self._on_sent()
 
 
-async def send(
-    session: aiohttp.ClientSession,
-    settings: Settings,
-    method: str,
-    target: str,
-    headers: Headers,
-    body: bytes,
-    *,
-    decode: bool,
-) -> aiohttp.ClientResponse:
-    """Send a request for `target`, a path and query that follow the base URL as they are."""
-    base = settings.upstream
-    path, _, query = target.partition("?")
-    url = URL.build(
-        scheme=base.scheme,
-        authority=base.raw_authority,
-        path=base.raw_path.rstrip("/") + path,
-        query_string=query,
-        encoded=True,
-    )
-    try:
-        async with asyncio.timeout(settings.idle_timeout):
-            return await session.request(
-                method,
-                url,
-                headers=headers,
-                data=BytesIO(body) if body else None,
-                allow_redirects=False,
-                auto_decompress=decode,
-            )
-    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-        # Only the first one's text is sure to hold no more of the URL than its host.
-        detail = str(error) if isinstance(error, aiohttp.ClientConnectorError) else "timed out"
-        message = "The upstream cannot be reached."
-        raise RefusalError(502, "unreachable", message, detail=detail) from None
-    except TimeoutError:
-        raise RefusalError(504, Reason.TIMEOUT, "The upstream did not answer in time.") from None
-    except aiohttp.ClientError as error:
-        message = "The upstream gave no valid HTTP response."
-        raise RefusalError(502, Reason.BROKEN, message, detail=type(error).__name__) from None
+class Upstream:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._own_names = set(settings.upstream.query)
+        self._session = aiohttp.ClientSession(
+            connector=Pool(),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+            read_bufsize=READ_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self, method: str, path: str, query: str, headers: Headers, body: Upload, *, decode: bool
+    ) -> aiohttp.ClientResponse:
+        """Send a request. The path and query follow the base URL's, spelt as they are."""
+        settings = self._settings
+        if body.size:
+            headers["Content-Length"] = str(body.size)
+        try:
+            async with asyncio.timeout(settings.idle_timeout):
+                answer = await self._session.request(
+                    method,
+                    self._url(path, query),
+                    headers=headers,
+                    data=body if body.size else None,
+                    proxy=settings.proxy,
+                    allow_redirects=False,
+                    auto_decompress=decode,
+                )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _explain(error) from None
+        if settings.proxy and answer.status == 407:  # To plain HTTP, a proxy answers for itself.
+            answer.close()
+            raise _proxy_refusal(answer.status)
+        return answer
+
+    def _url(self, path: str, query: str) -> URL:
+        base = self._settings.upstream
+        if self._own_names:
+            parts = filter(None, query.split("&"))
+            others = (p for p in parts if unquote_plus(p.partition("=")[0]) not in self._own_names)
+            query = "&".join([base.raw_query_string, *others])
+        return URL.build(
+            scheme=base.scheme,
+            authority=base.raw_authority,
+            path=base.raw_path.rstrip("/") + path,
+            query_string=query,
+            encoded=True,
+        )
 
 
-async def chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
-    """The body as it arrives. If it breaks, what came before the break is not lost."""
-    content = response.content
-    try:
-        while chunk := await content.readany():
-            yield chunk
-    except Exception as error:
-        # Every public read raises as soon as the connection breaks, with bytes still unread.
-        if content.exception() and (rest := content._read_nowait(-1)):
-            yield rest
-        if isinstance(error, BrokenStreamError):
-            raise
-        raise BrokenStreamError(Reason.BROKEN) from error
+def _explain(error: Exception) -> RefusalError:
+    """Most of these errors' texts quote a URL, which may hold a secret."""
+    match error:
+        case aiohttp.ClientHttpProxyError():
+            return _proxy_refusal(error.status)
+        case aiohttp.ClientConnectorError():
+            if cause := shortage(error):
+                message = f"The gateway is out of file descriptors: {cause}."
+                return RefusalError(503, "no_descriptors", message, detail=cause)
+            who = "proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else "upstream"
+            detail = str(error)  # It names only the host and port.
+            return RefusalError(502, "unreachable", f"The {who} cannot be reached.", detail=detail)
+        case aiohttp.ConnectionTimeoutError():
+            message = "The upstream cannot be reached."
+            return RefusalError(502, "unreachable", message, detail="timed out")
+        case TimeoutError():
+            return RefusalError(504, Reason.TIMEOUT, "The upstream did not answer in time.")
+    message = "The upstream gave no valid HTTP response."
+    return RefusalError(502, Reason.BROKEN, message, detail=type(error).__name__)
 
 
-async def timed_chunks(
-    response: aiohttp.ClientResponse, idle_timeout: float
-) -> AsyncGenerator[bytes, None]:
-    """For a body that no relay reads, and so no pump times."""
-    async with aclosing(chunks(response)) as source:
-        while True:
-            try:
-                async with asyncio.timeout(idle_timeout):
-                    chunk = await anext(source, None)
-            except TimeoutError:
-                raise BrokenStreamError(Reason.TIMEOUT) from None
-            if chunk is None:
-                return
-            yield chunk
-
-
-def ends_by_closing(response: aiohttp.ClientResponse) -> bool:
-    """Whether HTTP has no way to tell this body's end from a break."""
-    return not ("Content-Length" in response.headers or "Transfer-Encoding" in response.headers)
-
-
-async def linger(response: aiohttp.ClientResponse) -> None:
-    if not response.content.exception():
-        with suppress(TimeoutError, aiohttp.ClientError, BrokenStreamError):
-            await asyncio.wait_for(response.content.wait_eof(), LINGER_SECONDS)
-
-
-async def read_error(response: aiohttp.ClientResponse, idle_timeout: float) -> ErrorResponse:
-    """An error response's body in the API's shape, whichever shape it came in."""
-    body = bytearray()
-    with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
-        async with aclosing(timed_chunks(response, idle_timeout)) as source:
-            async for chunk in source:
-                body += chunk
-                if len(body) > MAX_ERROR_BYTES:
-                    break
-    return translate_error(response.status, bytes(body))
+def _proxy_refusal(status: int) -> RefusalError:
+    message = f"The proxy answered {status}, and did not connect to the upstream."
+    return RefusalError(502, "unreachable", message, detail=message)

@@ -1,0 +1,70 @@
+"""Bounds the memory that request bodies take, over all requests."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from ._refusal import RefusalError
+
+T = TypeVar("T")
+
+
+class Budget:
+    """The bytes that requests may hold between them: `--max-pending-bytes`."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.held = limit, 0
+
+
+class Claim:
+    """One request's share. It counts bytes that have come, so a promised length takes no room."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._size = budget, 0
+
+    def resize(self, size: int) -> None:
+        """Hold `size` bytes, or else hold none and raise.
+
+        Nothing waits for room: bodies that were each half read could wait for each other for ever.
+        """
+        budget = self._budget
+        self.shrink(0)
+        if size > budget.limit:
+            message = f"The body is over --max-pending-bytes, which is {budget.limit}."
+            raise RefusalError(413, "body_too_large", message)
+        if budget.held + size > budget.limit:
+            message = "The gateway holds as many request bytes as it may. Try again shortly."
+            raise RefusalError(503, "overloaded", message, detail="--max-pending-bytes is used up.")
+        budget.held += size
+        self._size = size
+
+    def shrink(self, size: int) -> None:
+        """Hold no more than `size` bytes."""
+        if size < self._size:
+            self._budget.held -= self._size - size
+            self._size = size
+
+
+class Worker:
+    """Unpacks and translates large bodies off the event loop.
+
+    A body swells to several times its size meanwhile, which no claim counts, so they take turns.
+    """
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()  # The executor's own queue would keep a cancelled job's body.
+
+    async def run(self, job: Callable[[], T]) -> T:
+        await self._turn.acquire()
+        running = asyncio.get_running_loop().run_in_executor(self._thread, job)
+        running.add_done_callback(self._end_turn)
+        try:
+            return await asyncio.shield(running)
+        finally:
+            del running  # Or its error, this frame and the body would wait for the collector.
+
+    def _end_turn(self, job: "asyncio.Future[T]") -> None:
+        job.exception()  # Marks it as seen, in case its client has left.
+        self._turn.release()

@@ -1,0 +1,157 @@
+"""The route for a client that speaks the other protocol."""
+
+import asyncio
+from contextlib import suppress
+
+from ..llm import BrokenStreamError, Reason, Relay, RequestError, translate_error, translate_request
+from ._body import decompress
+from ._download import Download
+from ._headers import Headers
+from ._refusal import RefusalError
+from ._route import MAX_ERROR_BYTES, Route
+
+# A response repeats its request's instructions and tools, so a stream holds them to its end. This
+# much is a stream's ordinary cost, and only the rest counts as pending.
+FREE_ECHO_BYTES = 256 * 1024
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+class Converted(Route):
+    _relay: Relay
+    _streams: bool  # Whether the client asked for a stream.
+    _keepalive: asyncio.TimerHandle  # It is moved only when it fires.
+    _spoke: float  # When the client was last written to.
+
+    def prepare(self, body: bytes, encoding: str | None) -> bytes:
+        settings = self._settings
+        if encoding:
+            body = decompress(body, encoding, settings.max_body_bytes)
+        if capture := self._reply.capture:
+            capture.save("client-request", body)
+        try:
+            exchange = translate_request(
+                body, to=settings.protocol, keep=settings.passed, overrides=settings.overrides
+            )
+        except RequestError as error:
+            raise RefusalError(400, "bad_request", str(error), param=error.param) from None
+        if len(body) > FREE_ECHO_BYTES:
+            self.kept_bytes = max(exchange.echo_bytes - FREE_ECHO_BYTES, 0)
+        del body
+        self._record.dropped, self._streams = exchange.dropped, exchange.stream
+        self._relay = exchange.relay(
+            max_frame_bytes=settings.max_frame_bytes, max_output_bytes=settings.max_output_bytes
+        )
+        return exchange.encode()
+
+    async def answer(self, download: Download, headers: Headers) -> None:
+        if download.answer.status >= 400:
+            return await self._pass_error(download, headers)
+        if download.answer.status >= 300:
+            # A client that followed it would speak the wrong protocol there.
+            raise RefusalError(502, "redirected", "The upstream redirected: check its base URL.")
+        self._record.stats = self._relay.stats
+        if self._streams:
+            headers.update(_STREAM_HEADERS)
+        try:
+            if self._streams and not download.is_short:
+                await self._stream(download, headers)
+            else:
+                await self._send_whole(download, headers)
+        except (asyncio.CancelledError, ConnectionError):
+            await self._see_off(self._relay, download)
+            raise
+
+    async def _pass_error(self, download: Download, headers: Headers) -> None:
+        body = bytearray()
+
+        def collect(chunk: bytes) -> bool:
+            body.extend(chunk)
+            return len(body) <= MAX_ERROR_BYTES
+
+        with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
+            await download.feed(collect)
+        status, redact = download.answer.status, self._settings.secrets.redact_bytes
+        error = translate_error(status, redact(bytes(body)))
+        self._record.upstream_error_code = error.code
+        self._record.settle(error.status, Reason.UPSTREAM_ERROR)
+        await self._reply.send(error.status, headers, error.body)
+
+    async def _send_whole(self, download: Download, headers: Headers) -> None:
+        relay, parts = self._relay, []
+
+        def collect(chunk: bytes) -> bool:
+            if out := relay.feed(chunk):
+                parts.append(out)
+            return relay.outcome is None
+
+        try:
+            await download.feed(collect)
+        except BrokenStreamError as error:
+            parts.append(relay.fail(error.reason))
+        body = self._safe(b"".join([*parts, relay.finish()]))
+        await self._conclude(download)
+        if self._streams:
+            await self._reply.send_whole(200, headers, body)
+        else:
+            await self._reply.send(self._record.status or 200, headers, body)
+
+    async def _stream(self, download: Download, headers: Headers) -> None:
+        relay, reply, loop = self._relay, self._reply, asyncio.get_running_loop()
+        last = b""
+
+        def convert(chunk: bytes) -> bool:
+            nonlocal last
+            out = relay.feed(chunk)
+            if relay.outcome:
+                last = out
+                return False
+            if not out:
+                return True
+            self._spoke = loop.time()
+            return reply.write(out)
+
+        await reply.start(200, headers)
+        self._record.streaming, self._spoke = True, loop.time()
+        self._keepalive = loop.call_later(self._settings.keepalive, self._keep_alive, loop)
+        try:
+            while await download.feed(convert) and not relay.outcome:
+                await reply.drain()
+            last = self._safe(last or relay.finish())
+        except BrokenStreamError as error:
+            last = relay.fail(error.reason)
+        finally:
+            self._keepalive.cancel()
+        if not download.has_ended:  # The client does not wait while the upstream's body ends.
+            reply.write(last)
+            last = b""
+            await reply.drain()
+        await self._conclude(download)
+        await reply.end(last)
+
+    def _keep_alive(self, loop: asyncio.AbstractEventLoop) -> None:
+        period = self._settings.keepalive
+        left = self._spoke + period - loop.time()
+        if left <= 0.001:
+            if self._reply.is_caught_up:
+                self._reply.write(self._relay.keepalive())
+            left = period
+        self._keepalive = loop.call_later(left, self._keep_alive, loop)
+
+    def _safe(self, last_output: bytes) -> bytes:
+        """An upstream's error may quote the key that the gateway holds."""
+        failed = self._relay.stats.saw_error
+        return self._settings.secrets.redact_bytes(last_output) if failed else last_output
+
+    async def _conclude(self, download: Download) -> None:
+        relay = self._relay
+        # Servers mislabel good streams, so the type explains a failure but is never one.
+        is_page = not relay.stats.events and download.answer.content_type == "text/html"
+        self._settle(
+            relay, "The upstream sent a web page: check its base URL." if is_page else None
+        )
+        if self._record.status == 200:
+            await download.linger(lambda chunk: not relay.feed(chunk))

@@ -1,0 +1,95 @@
+"""Takes writing off the event loop, where a full pipe or a slow disk would stop every stream."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+MAX_WAITING_LINE_BYTES = 4 * 1024 * 1024
+# Waking a thread costs more than writing a line, so lines that come this close share one write.
+_GATHER_SECONDS = 0.02
+
+
+class Spool(Generic[T]):
+    """A queue of at most `max_bytes`, and a thread that hands its items to `write` in order."""
+
+    def __init__(self, write: Callable[[list[T]], None], max_bytes: int) -> None:
+        self._write, self._max_bytes = write, max_bytes
+        self._items: list[T] = []
+        self._bytes = 0  # Of those items, and of the ones being written.
+        self._changed = threading.Condition()
+        # A daemon, so that a write that never returns cannot hold up the exit.
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def put(self, item: T, size: int) -> bool:
+        """Queue an item, or return False if there is no room. It never waits."""
+        with self._changed:
+            if self._bytes + size > self._max_bytes:
+                return False
+            self._items.append(item)
+            self._bytes += size
+            self._changed.notify_all()
+        return True
+
+    def flush(self, seconds: float) -> None:
+        """Wait at most this long for the queue to empty."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._bytes, seconds)
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._items)
+                items, self._items, size = self._items, [], self._bytes
+            self._write(items)
+            del items
+            with self._changed:
+                self._bytes -= size
+                self._changed.notify_all()
+
+
+class Lines:
+    """Lines for a file descriptor. Those that cannot wait, or cannot be written, are dropped."""
+
+    def __init__(self, descriptor: int, on_gap: Callable[[int], str] | None = None) -> None:
+        """`on_gap` makes the line that says how many were dropped, once writing works again."""
+        self._descriptor, self._on_gap = descriptor, on_gap
+        self._refused = self._failed = self._reported = 0  # No two threads add to one of these.
+        self._torn = False  # Whether the last write stopped inside a line.
+        self._spool = Spool(self._write, MAX_WAITING_LINE_BYTES)
+        self.flush = self._spool.flush
+
+    @property
+    def dropped(self) -> int:
+        return self._refused + self._failed
+
+    def put(self, line: str) -> None:
+        if not self._spool.put(line, len(line) + 1):
+            self._refused += 1
+
+    def _write(self, lines: list[str]) -> None:
+        unwritten = self._send(lines)
+        self._failed += unwritten
+        gap = self.dropped - self._reported
+        if gap and not unwritten and self._on_gap and not self._send([self._on_gap(gap)]):
+            self._reported += gap
+        time.sleep(_GATHER_SECONDS)
+
+    def _send(self, lines: list[str]) -> int:
+        """Write lines, and return how many could not be written."""
+        data = ("\n" * self._torn + "\n".join(lines) + "\n").encode(errors="backslashreplace")
+        sent = 0
+        while sent < len(data):
+            try:
+                # Not through sys.stdout, whose lock and buffer Python would wait for at exit.
+                sent += os.write(self._descriptor, memoryview(data)[sent:])
+            except BlockingIOError:  # Whoever shares the pipe has made it non-blocking.
+                time.sleep(_GATHER_SECONDS)
+            except OSError:
+                break
+        if sent:
+            self._torn = data[sent - 1] != ord("\n")
+        return min(data.count(b"\n", sent), len(lines))

@@ -1,0 +1,158 @@
+"""What bounds memory, and what happens when a resource runs out."""
+
+import gzip
+import json
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from tests.gateway.conftest import both_routes, linux_only, posix_only
+from tests.gateway.process import (
+    CONVERTED,
+    Gateway,
+    ask,
+    error_of,
+    eventually,
+    raw_post,
+    read_until,
+)
+from tests.gateway.upstream import Chat, Turn, Upstream, whole
+
+MIB = 1024 * 1024
+SMALL_BUDGET = "--max-pending-bytes", "1000000", "--metrics", "--quiet-health"
+GZIP = [("Content-Encoding", "gzip")]
+
+
+def pending(gateway):
+    return gateway.metrics()["pending_bytes"]
+
+
+@both_routes
+def test_past_the_budget_a_request_gets_503_until_there_is_room(gateway_with, upstream, path):
+    gateway, body = gateway_with(*SMALL_BUDGET), ask(path).ljust(600_000)
+    upstream.plays(lambda turn: turn.stream(whole(Chat)))
+    with gateway.raw(raw_post(path, body, length=900_000)):
+        eventually(lambda: pending(gateway) == len(body))  # What has come, not what was promised.
+        response = gateway.request("POST", path, body)
+        assert (response.status, response.headers["Retry-After"]) == (503, "1")
+        assert (gateway.ended(), error_of(response)["code"]) == ((503, "overloaded"), "overloaded")
+        gateway.post(path)
+        assert gateway.ended() == (200, "completed")
+    assert gateway.ended() == (499, "cancelled")
+    gateway.request("POST", path, body)
+    assert (gateway.ended(), pending(gateway)) == ((200, "completed"), 0)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_body_that_could_never_fit_is_413(gateway_with, packed):
+    gateway, body = gateway_with(*SMALL_BUDGET), ask(input="x" * 1_100_000)
+    response = gateway.request(
+        "POST", CONVERTED, gzip.compress(body) if packed else body, GZIP * packed
+    )
+    assert "--max-pending-bytes" in error_of(response)["message"]
+    assert (gateway.ended(), pending(gateway)) == ((413, "body_too_large"), 0)
+
+
+@both_routes
+def test_a_body_that_is_sent_no_longer_counts(gateway_with, upstream, path):
+    gateway, long = gateway_with(*SMALL_BUDGET), "x" * 600_000
+    body = ask(path).replace(b"Hi", long.encode())
+    upstream.plays(lambda turn: turn.hold())
+    with ExitStack() as clients:
+        for _ in range(3):
+            clients.enter_context(gateway.raw(raw_post(path, body)))
+            upstream.wait_for("holding")
+            eventually(lambda: pending(gateway) == 0)
+    assert [gateway.ended() for _ in range(3)] == [(499, "cancelled")] * 3
+
+
+def test_what_a_response_must_repeat_counts_until_it_ends(gateway_with, upstream):
+    gateway = gateway_with(*SMALL_BUDGET)
+    upstream.plays(lambda turn: (turn.start(), turn.hold()))
+    with gateway.open("POST", CONVERTED, ask(instructions="x" * 900_000)):
+        assert 600_000 < pending(gateway) < 700_000
+    assert (gateway.ended(), pending(gateway)) == ((499, "cancelled"), 0)
+
+
+class Unhurried(Turn):
+    """It keeps no body, and reads none if the server says so. It answers when it is told to."""
+
+    def do_POST(self):
+        left = int(self.headers["Content-Length"])
+        while self.server.reads and left:
+            left -= len(self.rfile.read(min(left, MIB))) or left
+        self.server.requests.append(self.path)
+        self.server.wait_for("answer")
+        self.close_connection = True
+        self.reply(status=429)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("field", "reads"), [("input", True), ("input", False), ("instructions", True)]
+)
+def test_small_requests_that_swell_to_the_limit_stay_within_bounds(field, reads):
+    body = gzip.compress(ask(**{field: "x" * 63 * MIB}))
+    with Upstream() as upstream, Gateway(upstream.url) as gateway, ThreadPoolExecutor(6) as clients:
+        upstream.RequestHandlerClass, upstream.reads = Unhurried, reads
+        gateway.limit("DATA", 1200 * MIB)
+        asked = [clients.submit(gateway.request, "POST", CONVERTED, body, GZIP) for _ in range(6)]
+        eventually(lambda: len(upstream.requests) + sum(each.done() for each in asked) == 6)
+        assert gateway.mebibytes("VmHWM") < 800
+        if field == "input" and reads:  # Nothing of them is needed once they are sent.
+            eventually(lambda: gateway.mebibytes("VmRSS") < 150)
+        else:
+            assert 1 <= len(upstream.requests) <= 4
+        for _ in asked:
+            upstream.notes.put("answer")
+        statuses = [each.result().status for each in asked]
+        assert statuses.count(503) == 6 - len(upstream.requests)
+        eventually(lambda: gateway.mebibytes("VmRSS") < 150)
+
+
+@linux_only
+@pytest.mark.parametrize("text", [b"{", ask(previous_response_id="r")], ids=["not-json", "refused"])
+def test_a_large_body_that_is_refused_is_let_go_at_once(upstream, text):
+    body = gzip.compress(text.ljust(60 * MIB))
+    with Gateway(upstream.url) as gateway:
+        assert {gateway.request("POST", CONVERTED, body, GZIP).status for _ in range(4)} == {400}
+        eventually(lambda: gateway.mebibytes("VmRSS") < 100)
+
+
+@linux_only
+@pytest.mark.parametrize("room", [6, 7], ids=["none-for-the-client", "none-for-the-upstream"])
+def test_with_no_descriptor_left_the_client_and_the_log_are_told_so(upstream, room):
+    upstream.plays(lambda turn: (turn.start(), turn.hold()))
+    with Gateway(upstream.url) as gateway:
+        with ExitStack() as streams:
+            streams.enter_context(gateway.open("POST", CONVERTED, ask()))
+            gateway.limit("NOFILE", len(os.listdir(f"/proc/{gateway.process.pid}/fd")) + room)
+            for _ in range(3):
+                assert streams.enter_context(gateway.open("POST", CONVERTED, ask())).status == 200
+            for _ in range(2):
+                response = gateway.post()
+                assert (response.status, error_of(response)["code"]) == (503, "no_descriptors")
+            lines = iter(gateway.log, None)
+            line = next(line for line in lines if line["event"] == "request_complete")
+            assert (line["reason"], line["detail"]) == ("no_descriptors", "Too many open files")
+        upstream.plays(lambda turn: turn.stream(whole(Chat)))
+        eventually(lambda: gateway.post().status == 200)
+
+
+@posix_only
+def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop(upstream):
+    """One client sends its requests ahead, so that those answered count the loop's turns."""
+    request = b"GET /%b HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with Gateway(upstream.url) as gateway, ExitStack() as clients:
+        busy = clients.enter_context(gateway.raw(request % b"busy"))
+        read_until(busy, b"}}")
+        gateway.process.send_signal(signal.SIGSTOP)
+        for _ in range(100):
+            clients.enter_context(gateway.raw(request % b"new"))
+        busy.sendall(request % b"busy" * 60)
+        gateway.process.send_signal(signal.SIGCONT)
+        paths = [json.loads(gateway.lines.get(timeout=20))["path"] for _ in range(161)]
+    assert paths[-20:] == ["/busy"] * 20

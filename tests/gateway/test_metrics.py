@@ -1,0 +1,66 @@
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.gateway.process import CONVERTED, TOKEN, TRANSPARENT, Gateway, ask
+from tests.gateway.upstream import Chat, chunk, whole
+
+FLAGS = "--metrics", "--quiet-health"
+
+
+def test_there_are_none_unless_asked_for(gateway):
+    assert gateway.request("GET", "/metrics").status == 404
+    assert gateway.ended() == (404, "not_found")
+
+
+def test_requests_tokens_and_times_are_counted(upstream):
+    upstream.plays(lambda turn: turn.stream(whole(Chat)))
+    with Gateway(upstream.url, *FLAGS) as gateway:
+        for path in CONVERTED, CONVERTED, TRANSPARENT:
+            gateway.post(path)
+        gateway.request("POST", CONVERTED, b"{")
+        assert len([gateway.log() for _ in range(4)]) == 4
+        wanted = {
+            'requests_total{reason="completed",route="converted"}': 2,
+            'requests_total{reason="completed",route="transparent"}': 1,
+            'requests_total{reason="bad_request",route="converted"}': 1,
+            'tokens_total{kind="input"}': 9,
+            'tokens_total{kind="output"}': 6,
+            'time_to_first_event_seconds_count{route="converted"}': 2,
+            'request_duration_seconds_count{route="converted"}': 3,
+            "open_streams": 0,
+            "pending_bytes": 0,
+            "dropped_log_lines_total": 0,
+        }
+        assert gateway.metrics().items() >= wanted.items()
+        response = gateway.request("GET", "/metrics")
+    assert response.headers.get_content_type() == "text/plain"
+    assert list(text_string_to_metric_families(response.body.decode()))
+
+
+def test_a_stream_is_open_until_it_ends(gateway_with, upstream):
+    gateway = gateway_with(*FLAGS)
+    upstream.plays(lambda turn: (turn.start(Chat.opening), turn.hold()))
+    with gateway.open("POST", CONVERTED, ask()), gateway.open("GET", "/v1/events"):
+        assert gateway.metrics()["open_streams"] == 2
+    assert [gateway.ended() for _ in range(2)] == [(499, "cancelled")] * 2
+    assert gateway.metrics()["open_streams"] == 0
+
+
+def test_nothing_that_a_client_or_upstream_says_makes_a_new_series(gateway_with, upstream):
+    gateway, series = gateway_with(*FLAGS), []
+    for word in "abc":
+        error = b'data: {"error": {"message": "No.", "code": "%b"}}\n\n' % word.encode()
+        upstream.plays(lambda turn, error=error: turn.stream(chunk(), error))
+        gateway.post(model=word)
+        gateway.request("GET", f"/v1/{word}")
+        gateway.request({"a": "PUT", "b": "PATCH", "c": "DELETE"}[word], f"/{word}")
+        assert len([gateway.log() for _ in range(3)]) == 3
+        gateway.metrics()  # A scrape is a request too.
+        series.append(gateway.metrics().keys())
+    assert series[0] == series[1] == series[2]
+
+
+def test_they_need_the_client_token(gateway_with):
+    gateway = gateway_with(*FLAGS, "--client-token-env", "TOKEN")
+    assert gateway.request("GET", "/metrics").status == 401
+    assert gateway.ended() == (401, "unauthorized")
+    assert "open_streams" in gateway.metrics([("Authorization", f"Bearer {TOKEN}")])
