@@ -82,6 +82,11 @@ def test_arguments_that_are_whole_but_invalid_go_on_as_written(invalid, finish):
     assert (reason, item["arguments"]) == (Reason.COMPLETED, invalid)
 
 
+def test_a_call_with_no_arguments_is_cut_if_the_provider_behind_a_router_says_so():
+    ending = convert(call(0, "c", "f", ""), native_finish_reason="max_output_tokens")
+    assert ending[:2] == (Reason.INCOMPLETE, [])
+
+
 def test_a_custom_tools_bare_input_is_not_judged_as_json():
     text = '*** Begin Patch\n+if (a == "b) {'
     assert convert(call(0, "c", "patch", text))[1][0]["input"] == text

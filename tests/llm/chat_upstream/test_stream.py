@@ -329,6 +329,26 @@ def test_every_choice_of_a_one_choice_request_is_that_choice(finish, ending):
     assert read_responses(output) == Meaning(text="abc", ending=ending)
 
 
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        (chunk("stop", choice={"native_finish_reason": "network_error"}), Reason.UPSTREAM_ERROR),
+        (chunk("repetition"), Reason.INCOMPLETE),
+        (b'{"error":{"message":"x"}}\n\n', Reason.UPSTREAM_ERROR),
+    ],
+)
+def test_an_ending_that_is_bad_in_any_dialect_is_not_completed(last, reason):
+    relay = ChatToResponses()
+    check_contract(relay, run(relay, chunk(content="a"), last, DONE))
+    assert relay.outcome.reason is reason
+
+
+def test_done_with_no_chunk_before_it_fails():
+    relay = ChatToResponses()
+    check_contract(relay, run(relay, b": busy\n\n", DONE))
+    assert relay.outcome.status == 502
+
+
 SETTINGS = {
     "instructions": "Be brief.",
     "temperature": 0.5,
