@@ -31,18 +31,10 @@ from .._reading._protocols import see_chunk
 from ._calls import ChatCalls
 
 _PART_KINDS: dict[str, TextKind] = {"text": "text", "output_text": "text", "refusal": "refusal"}
-# Each gives a tuple of several fields' values in one call.
-_reasoning_texts = attrgetter(*TEXT_FIELDS)
+_reasoning_texts = attrgetter(*TEXT_FIELDS)  # A tuple of these fields' values, in one call.
 # A delta with any other field never becomes a template, so a new field is safe by itself.
-_REPEATABLE = {
-    "content",
-    "refusal",
-    "reasoning_details",
-    "tool_calls",
-    "function_call",
-    *TEXT_FIELDS,
-}
-_unrepeatable = attrgetter(*sorted(set(Delta.__struct_fields__) - _REPEATABLE))
+_REPEATABLE = ("content", "refusal", "reasoning_details", "tool_calls", "function_call")
+_unrepeatable = attrgetter(*{*Delta.__struct_fields__} - {*_REPEATABLE, *TEXT_FIELDS})
 
 
 def _is_other_choice(choice: Choice, position: int) -> bool:
@@ -158,16 +150,8 @@ class ChatReader(UpstreamReader):
         elif "" in texts and self._empty_fields is not None:
             self._empty_fields.update(name for name in TEXT_FIELDS if getattr(delta, name) == "")
 
-        content = delta.content
-        logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
-        if isinstance(content, list):
-            for part in content:
-                self._read_part(part, reasons)
-        elif logprobs and (content or not (reasons or delta.tool_calls or delta.refusal)):
-            # A token that is part of a character has logprobs and no text.
-            self._writer.add_with_logprobs(self._open("text"), content or "", logprobs)
-        elif content:
-            self._send(self._open("text").add, content)
+        if delta.content or choice.logprobs:
+            self._read_content(delta, choice, reasons)
         if delta.annotations:
             self._read_annotations(delta.annotations)
         if delta.refusal:
@@ -181,6 +165,18 @@ class ChatReader(UpstreamReader):
             self._read_calls(delta.tool_calls, whole=fields is choice.message)
         elif delta.function_call:
             self._read_calls([ToolCall(function=delta.function_call)], whole=False)
+
+    def _read_content(self, delta: Delta, choice: Choice, reasons: bool) -> None:
+        content = delta.content
+        logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
+        if isinstance(content, list):
+            for part in content:
+                self._read_part(part, reasons)
+        elif logprobs and (content or not (reasons or delta.tool_calls or delta.refusal)):
+            # A token that is part of a character has logprobs and no text.
+            self._writer.add_with_logprobs(self._open("text"), content or "", logprobs)
+        elif content:
+            self._send(self._open("text").add, content)
 
     def _read_calls(self, entries: list[ToolCall], whole: bool) -> None:
         if self._calls is None:

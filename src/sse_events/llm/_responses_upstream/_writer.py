@@ -132,7 +132,7 @@ class ChatWriter(WireWriter):
 
     def correct_call(self, call: Call, name: str, arguments: str) -> None:
         if self._options.stream:  # Deltas cannot be taken back.
-            raise WrongShapeError
+            raise WrongShapeError("a finished call contradicts its deltas")
         super().correct_call(call, name, arguments)
 
     def cite(self, citation: Citation, offset: int) -> None:
