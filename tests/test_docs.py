@@ -1,58 +1,82 @@
-"""The manual's code runs, its links lead somewhere, and its chart is that of its figures."""
+"""The manual's examples run, its links lead somewhere, and its chart is that of its figures."""
 
-import os
+import json
 import re
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
+from contextlib import closing
+from itertools import islice
 
+import httpx
 import pytest
 
 from sse_events import encode
-from tests.gateway.upstream import Chat, Upstream, whole
+from sse_events.clients import open_stream
+from tests.manual import PAGES, PATIENCE, ROOT, Reader, blocks
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SERVER = "http://127.0.0.1:8080"
-
-
-def blocks(language):
-    pattern = re.compile(rf"^```{language}$(.*?)^```$", re.MULTILINE | re.DOTALL)
-    found = [(page, code) for page in PAGES for code in pattern.findall(page.read_text("utf-8"))]
-    assert found
-    return [pytest.param(code, id=page.stem) for page, code in found]
+RECIPES = ROOT / "docs/recipes.md"
+# The commands of these two are the benchmarks and the checks, which .ci/run has steps for.
+FOR_USERS = [page for page in PAGES if page.stem not in ("performance", "contributing")]
 
 
-def run(command, **options):
-    options |= {"cwd": ROOT, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "timeout": 60}
-    ran = subprocess.run(command, encoding="utf-8", **options)
-    assert ran.returncode == 0, ran.stdout
-    return ran.stdout
+@pytest.fixture
+def reader(tmp_path):
+    with closing(Reader(tmp_path)) as reader:
+        yield reader
 
 
-@pytest.fixture(scope="module")
-def server():
-    bodies = {"/events": encode("Hello", id="1"), "/v1/chat/completions": whole(Chat)}
-    with Upstream() as upstream:
-        upstream.plays(lambda turn: turn.stream(bodies[turn.target]))
-        yield upstream
+@pytest.fixture
+def client():
+    with httpx.Client(timeout=PATIENCE, trust_env=False) as client:
+        yield client
 
 
-@pytest.mark.parametrize("code", blocks("python"))
-def test_a_python_example_runs(server, code):
-    assert "://" not in code.replace(SERVER, "")
-    output = run([sys.executable, "-W", "error", "-c", code.replace(SERVER, server.origin)])
-    assert "Traceback" not in output
-    if SERVER in code:
-        assert "Hello" in output
+def serve_recipe(reader, module, **appended):
+    """Start a recipe's server with the page's command, and return the URL of its events."""
+    for block in blocks(RECIPES):
+        if block.file_name:
+            reader.save(block._replace(text=block.text + appended.get(block.file_name[:-3], "")))
+    [command] = [block.text for block in blocks(RECIPES) if f"uvicorn {module}:" in block.text]
+    reader.shell(command)
+    return reader.local("http://127.0.0.1:8000/events")
 
 
-@pytest.mark.parametrize("transcript", blocks("console"))
-def test_a_command_prints_what_is_shown(transcript):
-    command, shown = re.fullmatch(r"\s\$ (.*)\s((?s:.*))", transcript).groups()
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    assert run(command, shell=True, env=os.environ | {"PATH": path}) == shown
+@pytest.mark.parametrize("page", FOR_USERS, ids=lambda page: page.stem)
+def test_every_example_does_what_its_page_shows(reader, page):
+    reader.follow(page)
+
+
+@pytest.mark.parametrize("module", ["fastapi_app", "starlette_app", "django_app"])
+def test_a_server_recipe_resumes_and_sends_each_event_as_it_is_made(reader, client, module):
+    # A source that never ends shows that nothing waits for the end.
+    never_ending = """
+finite = ticks
+async def ticks(last_event_id):
+    async for frame in finite(last_event_id):
+        yield frame
+    await asyncio.Event().wait()
+"""
+    url = serve_recipe(reader, module, ticks=never_ending)
+    with client.stream("GET", url, headers={"Last-Event-ID": "1"}) as response:
+        events = list(islice(open_stream(response).events(), 2))
+    assert events == [("tick", json.dumps({"number": n}), str(n)) for n in (2, 3)]
+    assert response.headers["Cache-Control"] == "no-cache"
+    assert response.headers["X-Accel-Buffering"] == "no"
+
+
+def test_the_hub_drops_a_stalled_subscriber_between_frames_and_serves_the_rest(reader, client):
+    url = serve_recipe(reader, "hub")
+    count = 800  # Of 60 KB each, which is more than the sockets' buffers hold.
+    with client.stream("GET", url) as stalled, client.stream("GET", url) as prompt:
+        events = open_stream(prompt).events()
+        for first in range(0, count, 10):
+            ids = range(first, first + 10)
+            body = b"\xef\xbb\xbf" + b"".join(encode("x" * 60_000, id=id) for id in ids)
+            client.post(url, content=body).raise_for_status()
+            assert [int(event.last_event_id) for event in islice(events, 10)] == list(ids)
+        got = [int(event.last_event_id) for event in open_stream(stalled).events()]
+    assert 0 < len(got) < count
+    assert got == list(range(len(got)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -72,5 +96,6 @@ def test_the_readme_lists_every_page():
 
 def test_the_chart_is_drawn_from_the_published_run():
     report = (ROOT / "docs/bench.json").read_text("utf-8")
-    drawn = run([sys.executable, "benchmarks/chart.py"], input=report)
+    command = [sys.executable, ROOT / "benchmarks/chart.py"]
+    drawn = subprocess.check_output(command, input=report, encoding="utf-8")
     assert drawn == (ROOT / "docs/bench.svg").read_text("utf-8")
