@@ -46,7 +46,7 @@ def _protocol_of(value: Any, event: str) -> str | None:
             return "completions"
         case {"choices": Head({"message": _})}:
             return "chat"
-    return "responses" if event.startswith("response.") else recognise(value, event)
+    return recognise(value, event)
 
 
 class AnswerReading:
