@@ -6,8 +6,9 @@ reads for the whole stream, at most two chunks ahead, and one timer is moved onl
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
 from math import inf
+from typing import Self
 
 from .._streams._base import report_close_failure
 from ._passthrough import Passthrough
@@ -19,12 +20,13 @@ LINGER_SECONDS = 0.25
 
 
 class _Reader:
-    """Hands over a source's chunks one at a time."""
+    """Hands over a source's chunks one at a time. On exit it calls `cancel` and closes it."""
 
-    def __init__(self, chunks: AsyncIterable[bytes]) -> None:
+    def __init__(self, chunks: AsyncIterable[bytes], cancel: Callable[[], None]) -> None:
         self.chunks: deque[bytes] = deque()
         self.ended = False
         self.error: BaseException | None = None
+        self._cancel = cancel
         self._closing = False
         self._close_failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
@@ -78,13 +80,17 @@ class _Reader:
         self._waiter = self._loop.create_future()
         return self._waiter
 
-    async def close(self, in_flight: BaseException | None) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, in_flight: BaseException | None, trace: object) -> None:
         """A failure to close is logged and noted on the error in flight, and never raised."""
         self._closing = True
         if self._timer:
             self._timer.cancel()
         if not self.ended:
             self._task.cancel()
+        self._cancel()
         await asyncio.wait([self._task])
         if self._close_failure:
             report_close_failure(self._close_failure, in_flight)
@@ -118,9 +124,7 @@ async def pump(
     if not (quiet_for > 0 and idle_for > 0):
         raise ValueError("keepalive and idle_timeout must be above 0, or None")
     clock = asyncio.get_running_loop().time
-    reader = _Reader(chunks)
-    in_flight: BaseException | None = None
-    try:
+    async with _Reader(chunks, relay.cancel) as reader:
         now = clock()
         quiet_at, idle_at = now + quiet_for, now + idle_for
         while relay.outcome is None:
@@ -129,18 +133,10 @@ async def pump(
                     yield out
                 now = clock()  # After the yield: time that the client took is not silence.
                 idle_at = now + idle_for
-                if out:
-                    quiet_at = now + quiet_for
-            elif reader.ended and reader.error is None:
-                if out := relay.finish():
-                    yield out
-                return
+                quiet_at = now + quiet_for if out else quiet_at
             elif reader.ended or now >= idle_at:
-                reason = _reason_for(reader.error or TimeoutError())
-                if out := relay.fail(reason):
+                for out in _last_bytes(relay, reader):
                     yield out
-                if not out or isinstance(relay, Passthrough):
-                    raise BrokenStreamError(reason) from reader.error
                 return
             elif now >= quiet_at:
                 if out := relay.keepalive():
@@ -151,20 +147,28 @@ async def pump(
             else:
                 await reader.wait(quiet_at if quiet_at < idle_at else idle_at)
                 now = clock()
+        if relay.outcome.status == 200:
+            await _linger(relay, reader)
 
-        linger_until = clock() + LINGER_SECONDS
-        while relay.outcome.status == 200 and clock() < linger_until:
-            if reader.chunks:
-                relay.feed(reader.chunks.popleft())
-            elif reader.ended:
-                break
-            else:
-                await reader.wait(linger_until)
-    except BaseException as error:
-        in_flight = error
-        raise
-    finally:
-        try:
-            relay.cancel()
-        finally:
-            await reader.close(in_flight)
+
+def _last_bytes(relay: Relay, reader: _Reader) -> Iterator[bytes]:
+    """End the relay, since the source has ended, raised or fallen silent."""
+    if reader.ended and reader.error is None:
+        if out := relay.finish():
+            yield out
+        return
+    reason = _reason_for(reader.error or TimeoutError())
+    if out := relay.fail(reason):
+        yield out
+    if not out or isinstance(relay, Passthrough):
+        raise BrokenStreamError(reason) from reader.error
+
+
+async def _linger(relay: Relay, reader: _Reader) -> None:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + LINGER_SECONDS
+    while clock() < deadline and (reader.chunks or not reader.ended):
+        if reader.chunks:
+            relay.feed(reader.chunks.popleft())
+        else:
+            await reader.wait(deadline)
