@@ -230,6 +230,17 @@ def test_an_error_outside_the_data_fails_the_response(stray, rest):
         stream.answer()
 
 
+@pytest.mark.parametrize("make", [Passthrough, ChatToResponses])
+@pytest.mark.parametrize("stray", [b"error:1\r", b"error: out of memory\n\n", b'{"error":"x"}\n'])
+def test_in_an_llm_stream_an_error_outside_the_data_may_be_plain_text(make, stray):
+    assert judged(make(), TEXT, stray, b"data:[DONE]\n\n") is FAILED
+
+
+@pytest.mark.parametrize("make", [Passthrough, ResponsesToChat])
+def test_an_error_event_is_one_even_with_a_delta(make):
+    assert judged(make(), text_delta("x"), {"type": "response.failed", "delta": "x"}) is FAILED
+
+
 @pytest.mark.parametrize("make", [Passthrough, ResponsesToChat])
 def test_an_error_outside_the_data_fails_a_responses_stream_too(make):
     assert judged(make(), text_delta("x"), BODY + b"\n", lifecycle("completed")) is FAILED

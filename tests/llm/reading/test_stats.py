@@ -5,6 +5,7 @@ from dataclasses import fields
 
 import pytest
 
+from sse_events import BACKEND
 from sse_events.llm import (
     ChatToResponses,
     Passthrough,
@@ -14,7 +15,7 @@ from sse_events.llm import (
     translate_request,
 )
 from tests.llm.parity import check_parity
-from tests.llm.wire import DONE, chunk, event, payloads, run, sse, text_delta
+from tests.llm.wire import DONE, call, chunk, event, payloads, run, sse, text_delta
 
 TEXT = sse(chunk(content="x"))
 each_relay = pytest.mark.parametrize("make", [Passthrough, ChatToResponses])
@@ -132,3 +133,27 @@ def test_as_dict_has_every_field_and_is_a_copy():
     stats.event_types["ping"] = 2
     assert flat.pop("event_types.ping") == 1
     assert flat.keys() == {each.name for each in fields(Stats)} - {"event_types"}
+
+
+@each_relay
+def test_a_vendors_usage_after_the_finish_reason_is_read_each_time_it_comes(make):
+    chunks = [chunk(content="x", top={"x": {"usage": {"prompt_tokens": n}}}) for n in (1, 2, 3)]
+    run(relay := make(), TEXT, chunk("stop"), *chunks)
+    assert relay.stats.input_tokens == 3
+
+
+@pytest.mark.parametrize(
+    "make_chunk",
+    [
+        lambda n: call(n % 2, f"c{n}", "f", "{}"),
+        lambda n: chunk(content="x", choice={"logprobs": -n}),
+    ],
+)
+def test_a_passthrough_takes_any_delta_by_the_fast_path_once_it_has_seen_output(make_chunk):
+    chunks = [sse(make_chunk(n)) for n in range(20)]
+    assert check_parity(Passthrough, chunks) == (19 if BACKEND == "native" else 0)
+
+
+def test_output_after_many_empty_deltas_is_seen():
+    run(relay := Passthrough(), *[chunk(content="")] * 5, chunk(content="x"))
+    assert relay.stats.saw_output

@@ -50,26 +50,35 @@ class Logprobs(Wire):
     content: list[Logprob] | None = None
 
 
-class Choice(Wire):
+class WatchedChoice(Wire):
     index: int | None = None
     delta: dict[str, Raw] | None = None  # A `Delta`, once `decode_delta` has read its fields.
     message: dict[str, Raw] | None = None  # The same, in a whole completion.
     finish_reason: str | None = None
     native_finish_reason: Scalar = None  # A router's upstream's own, which may be the true one.
-    logprobs: Logprobs | float | None = None
     error: Shallow = None
 
 
-class Chunk(Wire):
+class Choice(WatchedChoice):
+    logprobs: Logprobs | float | None = None
+
+
+class WatchedChunk(Wire):
+    """As much of a chunk as tells the progress of a response. A passthrough decodes no more."""
+
     id: str | None = None
     model: str | None = None
     created: Number = None
-    choices: Sequence[Choice] | None = ()  # The tuple says that the key is absent.
+    choices: Sequence[WatchedChoice] | None = ()
     usage: Usage | None = None
     error: Shallow = None
     # By these, some servers mark an error or an event of their own.
     object: Scalar = None
     type: Scalar = None
+
+
+class Chunk(WatchedChunk):
+    choices: Sequence[Choice] | None = ()  # The tuple says that the key is absent.
 
 
 CHUNK = Decoder(Chunk)

@@ -13,7 +13,7 @@ TERMINALS = {
 }
 # The kinds of call whose value comes as text. Chat has no way to offer a tool of any other kind.
 STREAMED_CALLS = {name: kind for name, kind in CALL_KINDS.items() if kind.events}
-_CallValues = with_fields(sorted({kind.field for kind in STREAMED_CALLS.values()}), str | None)
+_CALL_VALUES = sorted({kind.field for kind in STREAMED_CALLS.values()})
 
 
 class Part(Wire):
@@ -24,7 +24,7 @@ class Part(Wire):
     logprobs: list[Logprob] | None = None
 
 
-class Item(_CallValues):  # type: ignore[misc, valid-type]
+class Item(with_fields(_CALL_VALUES, str | None)):  # type: ignore[misc]
     type: str = ""
     id: str | None = None
     status: str | None = None
@@ -59,20 +59,31 @@ class IncompleteDetails(Wire):
     reason: str | None = None
 
 
-class Response(Wire):
+class WatchedResponse(Wire):
     id: str | None = None
     model: str | None = None
-    created_at: Number = None
     status: str | None = None
-    output: list[AnyItem] | None = None
+    output: Scalar = None  # Only whether there is any.
     usage: Usage | None = None
     incomplete_details: IncompleteDetails | None = None
     error: Shallow = None
 
 
-class Event(_CallValues):  # type: ignore[misc, valid-type]
+class Response(WatchedResponse):
+    created_at: Number = None
+    output: list[AnyItem] | None = None
+
+
+class WatchedEvent(Wire):
+    """As much of an event as tells the progress of a response. A passthrough decodes no more."""
+
     type: str | None = None
     delta: str | int | float | None = None
+    response: WatchedResponse | None = None
+    error: Shallow = None
+
+
+class Event(with_fields(_CALL_VALUES, str | None, WatchedEvent)):  # type: ignore[misc]
     item_id: str | None = None
     output_index: int | None = None
     content_index: int | None = None
@@ -85,7 +96,6 @@ class Event(_CallValues):  # type: ignore[misc, valid-type]
     annotation: Annotation | None = None
     item: AnyItem | None = None
     response: Response | None = None
-    error: Shallow = None
 
 
 EVENT = Decoder(Event)

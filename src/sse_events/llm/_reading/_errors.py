@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from .._protocol._json import is_empty, loads
+from .._protocol._json import dumps, is_empty, loads
 from .._protocol._overflow import is_context_overflow
 from .._protocol._sparse import Head, Scalar, scalars, sparse
 
@@ -23,7 +23,7 @@ is_name = re.compile(r"[\w.:-]{1,64}", re.ASCII).fullmatch
 # A frame's `lines` would cost a hundred times the size of a frame of short ones, so these search
 # its bytes. Each is searched for once, and none can backtrack.
 _LINE_START = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])"
-_ERROR_FIELD = re.compile(_LINE_START + rb"error:[ \t]*+([^\r\n]++)")
+_ERROR_FIELD = re.compile(_LINE_START + rb"error:[ \t]*+(\S[^\r\n]*+)")
 _BARE_JSON = re.compile(_LINE_START + rb"[ \t]*+([\[{])")
 _NEXT_FIELD = re.compile(rb"[\r\n](?:data|event|id|retry)?:")
 
@@ -103,13 +103,18 @@ def is_llm_error(outline: Any, payload: bytes) -> bool:
 
 
 def stray_payload(raw: bytes) -> bytes | None:
-    """The JSON that a frame has outside its data, where a client would never see it.
+    """The error that a frame may have outside its data, as JSON, where no client looks.
 
     A server that fails mid-stream may write its error body as it stands, on one line or several,
     or in a field named `error`. It may then send [DONE] as if all were well.
     """
+    if raw.find(b"error") < 0:
+        return None
     if field := _ERROR_FIELD.search(raw):
-        return b'{"error":%b}' % field[1]
+        value = field[1].rstrip()
+        if value.startswith((b"{", b'"')) or is_empty(value):
+            return b'{"error":%b}' % value
+        return dumps({"error": value[:MAX_MESSAGE_LENGTH].decode(errors="replace")})
     if bare := _BARE_JSON.search(raw):
         end = _NEXT_FIELD.search(raw, bare.end())
         return raw[bare.start(1) : end.start() if end else None]

@@ -12,9 +12,9 @@ from msgspec import inspect
 
 from ..._backend import BACKEND
 from .._protocol._anthropic import AnthropicEvent
-from .._protocol._chat import Chunk, Delta
+from .._protocol._chat import Chunk, Delta, WatchedChunk
 from .._protocol._reasoning import DETAIL_TEXT, TEXT_FIELDS
-from .._protocol._responses import Event
+from .._protocol._responses import Event, WatchedEvent
 
 
 class _NoFastPath:
@@ -89,4 +89,11 @@ _EVENT_ROLES: dict[str, Any] = {**_fixed(Event), "delta": "text or empty"}
 CHAT_SHAPE = Shape(_CHAT_ROLES)
 RESPONSES_SHAPE = Shape(_EVENT_ROLES)
 ANY_ITEM_SHAPE = Shape({**_EVENT_ROLES, "item_id": "free"})  # Some give each frame a new id.
+
+# A passthrough has seen that there is output, and asks no more of a delta.
+WATCHED_CHAT_SHAPE = Shape(
+    _fixed(WatchedChunk)
+    | {"choices.delta": "free", "id": "filled", "model": "filled", "created": "free"}
+)
+WATCHED_RESPONSES_SHAPE = Shape(_fixed(WatchedEvent) | {"delta": "free"})
 ANTHROPIC_SHAPE = Shape(_fixed(AnthropicEvent))

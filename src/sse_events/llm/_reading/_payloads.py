@@ -19,12 +19,16 @@ from .._protocol._json import TOO_DEEP, NotJSONError, loads
 from ._fast_path import FastPath, Repeat
 from ._outline import OUTLINE, recognise
 from ._progress import Progress
-from ._protocols import PROTOCOLS, see_stray_error, see_wrong_shape
+from ._protocols import CONVERTED, UNKNOWN, WATCHED, see_stray_error, see_wrong_shape
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
 WRONG_SHAPE = "wrong shape"
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
 _MAX_LISTED_BYTES = 64 * 1024
+# The most bytes that a usual frame has around its data and its event's name. Only a frame with more
+# can have an error outside them, so no other is searched.
+_DATA_LINE = len(b"data: \r\n\r\n")
+_EVENT_LINE = len(b"event: \r\n")
 # The end of msgspec's message. Its names are our structs' fields: a dict's key is shown as [...].
 _path_in = re.compile(r" - at `\$\.?([\w.\[\]]{1,128})`\Z", re.ASCII).search
 
@@ -57,7 +61,7 @@ def cause_of(error: Exception) -> str:
 
 
 class PayloadReader:
-    """With no `protocol`, it follows the first one that it recognises."""
+    """With no `protocol`, it only watches, and follows the first one that it recognises."""
 
     def __init__(
         self,
@@ -81,7 +85,9 @@ class PayloadReader:
         # A relay tries it first, since a Python call costs about as much as the whole frame.
         self.feed_fast = self._fast.feed
         self.take_fast = self._fast.take  # The same for `read` and one frame.
-        self._follow(protocol)
+        self._protocol = CONVERTED[protocol] if protocol else UNKNOWN
+        if protocol:
+            self.progress.see_protocol(protocol)
 
     @property
     def fast_frames(self) -> int:
@@ -119,13 +125,10 @@ class PayloadReader:
             for frame in frames:
                 if take(frame):
                     continue
-                raw = frame.raw
-                if raw.isspace():
+                if frame.raw.isspace():  # A chunk may be millions of these, so they cost no call.
                     stats.frames += 1
-                elif raw.find(b"error") >= 0 and see_stray_error(self.progress, raw):
-                    self._read_failed(frame, listener)
-                elif not self._fast.take_payload(frame):
-                    self._read_in_full(frame, listener)
+                else:
+                    self._read_frame(frame, listener)
         finally:
             if stats.frames > before:
                 self._time_frames(before)
@@ -178,19 +181,23 @@ class PayloadReader:
         self.stats.discarded_bytes = discarded_bytes
         self.stats.stopped_watching = disposition is Disposition.SIZE_LIMIT
 
-    def _follow(self, protocol: str | None) -> None:
-        self.progress.see_protocol(protocol)
-        self._protocol = PROTOCOLS[protocol]
+    def _read_frame(self, frame: Frame, listener: Listener | None) -> None:
+        raw, data, event = frame.raw, frame.data, frame.event
+        rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
+        if rest > _DATA_LINE and see_stray_error(self.progress, raw):
+            self._fast.forget()
+            self._read_in_full(frame, data, event, None)  # Whatever data it has is only counted.
+            if listener:
+                listener(WrongShape(None), frame)
+        elif data is None:
+            self.stats.frames += 1
+        elif not self._fast.take_payload(frame):
+            self._read_in_full(frame, data, event, listener)
 
-    def _read_failed(self, frame: Frame, listener: Listener | None) -> None:
-        """The frame has an error outside its data, so whatever data it has is only counted."""
-        self._fast.forget()
-        self._read_in_full(frame, None)
-        if listener:
-            listener(WrongShape(None), frame)
-
-    def _read_in_full(self, frame: Frame, listener: Listener | None) -> None:
-        stats, progress, data = self.stats, self.progress, frame.data
+    def _read_in_full(
+        self, frame: Frame, data: bytes | None, event: str | None, listener: Listener | None
+    ) -> None:
+        stats, progress = self.stats, self.progress
         stats.frames += 1
         if data is None:
             return
@@ -198,7 +205,6 @@ class PayloadReader:
         if not stats.events:
             stats.time_to_first_event = progress.elapsed
         stats.events += 1
-        event = frame.event
         payload, named = self._decode(data, event)
         kind = self._count_type(event or named or "message")
         if payload is None:
@@ -232,7 +238,8 @@ class PayloadReader:
         try:
             payload = loads(data, self._protocol.decoder)
             if progress.protocol is None and (recognised := recognise(payload, event)):
-                self._follow(recognised)
+                progress.see_protocol(recognised)
+                self._protocol = WATCHED[recognised]
                 payload = loads(data, self._protocol.decoder)
         except NotJSONError as error:
             return self._see_not_json(error), None

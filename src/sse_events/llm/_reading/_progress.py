@@ -29,19 +29,16 @@ class Totals(NamedTuple):
     output_details: Object
 
 
-def _first(*counts: Any) -> int | None:
-    """The first that can be a count. JSON's numbers have no bound, and stats do."""
-    for count in counts:
-        if count is not None and type(count) in (int, float) and 0 <= count < 2**53:
-            return int(count)
-    return None
+def _is_count(value: Any) -> bool:
+    """JSON's numbers have no bound, and stats do."""
+    return type(value) in (int, float) and 0 <= value < 2**53
 
 
 def _counts(details: Object) -> Object:
     kept = [
-        (name, count)
+        (name, int(value))
         for name, value in details.items()
-        if (count := _first(value)) is not None and _is_detail_name(name)
+        if _is_count(value) and _is_detail_name(name)
     ]
     return dict(kept[:_MAX_DETAILS])
 
@@ -76,10 +73,10 @@ class Progress:
     def expect_one_choice(self) -> None:
         self.one_choice = True
 
-    def see_protocol(self, protocol: str | None) -> None:
+    def see_protocol(self, protocol: str) -> None:
         self.protocol = self._stats.protocol = protocol
-        if protocol:
-            self.needs_terminal, self._has_chunk = True, False
+        self.needs_terminal = True
+        self._has_chunk = False  # What came before was not of this protocol.
 
     def see_identity(self, id: str | None, model: str | None) -> None:
         """The first id and the first model stay."""
@@ -170,28 +167,34 @@ class Progress:
             self._input_details = _counts(details)
         if details := usage.completion_tokens_details or usage.output_tokens_details:
             self._output_details = _counts(details)
+        self._count("input_tokens", usage.prompt_tokens, usage.input_tokens)
+        self._count("output_tokens", usage.completion_tokens, usage.output_tokens)
+        self._count("total_tokens", usage.total_tokens)
         input, output = self._input_details.get, self._output_details.get
-        counts = {
-            "input_tokens": _first(usage.prompt_tokens, usage.input_tokens),
-            "output_tokens": _first(usage.completion_tokens, usage.output_tokens),
-            "total_tokens": _first(usage.total_tokens),
-            "cached_tokens": _first(
-                input("cached_tokens"),
-                usage.cached_tokens,
-                usage.prompt_cache_hit_tokens,
-                usage.cache_read_input_tokens,
-            ),
-            "cache_write_tokens": _first(
-                input("cache_write_tokens"), usage.cache_creation_input_tokens
-            ),
-            "reasoning_tokens": _first(
-                output("reasoning_tokens"), output("thinking_tokens"), usage.reasoning_tokens
-            ),
-        }
-        for name, count in counts.items():
-            if count is not None:
-                self._counts[name] = count
+        self._count(
+            "cached_tokens",
+            input("cached_tokens"),
+            usage.cached_tokens,
+            usage.prompt_cache_hit_tokens,
+            usage.cache_read_input_tokens,
+        )
+        self._count(
+            "cache_write_tokens", input("cache_write_tokens"), usage.cache_creation_input_tokens
+        )
+        self._count(
+            "reasoning_tokens",
+            output("reasoning_tokens"),
+            output("thinking_tokens"),
+            usage.reasoning_tokens,
+        )
+
+    def _count(self, name: str, *values: Any) -> None:
+        """Keep the first of the values that can be a count."""
+        for value in values:
+            if value is not None and _is_count(value):
+                self._counts[name] = count = int(value)
                 setattr(self._stats, name, count)
+                return
 
     def totals(self) -> Totals | None:
         """The usage for a client, or None if the upstream gave none."""

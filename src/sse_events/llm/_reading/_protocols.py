@@ -8,15 +8,15 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from .._protocol._anthropic import AnthropicEvent
-from .._protocol._chat import CHUNK, Choice, Chunk
+from .._protocol._chat import CHUNK, WatchedChoice, WatchedChunk
 from .._protocol._common import Usage
 from .._protocol._gemini import GeminiChunk
 from .._protocol._json import is_empty, load_field, loads
 from .._protocol._reasoning import TEXT_FIELDS
-from .._protocol._responses import EVENT, TERMINALS, Event, Response
+from .._protocol._responses import EVENT, TERMINALS, WatchedEvent, WatchedResponse
 from .._protocol._sparse import Head, sparse
 from ._errors import is_error, is_llm_error, stray_payload
-from ._fast_path import ANTHROPIC_SHAPE, ANY_ITEM_SHAPE, CHAT_SHAPE, Repeat
+from ._fast_path import ANTHROPIC_SHAPE, WATCHED_CHAT_SHAPE, WATCHED_RESPONSES_SHAPE, Repeat
 from ._outline import OUTLINE
 from ._progress import Progress
 
@@ -89,20 +89,17 @@ def see_wrong_shape(progress: Progress, outline: Any, data: bytes, event: str | 
 # Chat Completions
 
 
-def see_chunk(progress: Progress, chunk: Chunk, data: bytes, event: str | None = None) -> None:
+def see_chunk(
+    progress: Progress, chunk: WatchedChunk, data: bytes, event: str | None = None
+) -> None:
     if not (progress.response_id and progress.model):
         progress.see_identity(chunk.id, chunk.model)
     for choice in chunk.choices or ():
         progress.see_chunk()
         if not progress.has_output and _has_output(choice):
             progress.see_output()
-        if progress.one_choice or not choice.index:
-            if choice.finish_reason:
-                progress.see_finish_reason(choice.finish_reason)
-            if choice.native_finish_reason:
-                progress.see_side_reason(choice.native_finish_reason)
-        if choice.error and is_error(choice.error):
-            progress.see_error()
+        if choice.finish_reason or choice.native_finish_reason or choice.error:
+            _see_end_of_choice(progress, choice)
     if chunk.usage:
         progress.see_usage(chunk.usage)
     elif (progress.finish_reason or not chunk.choices) and b'"prompt_tokens"' in data:
@@ -113,7 +110,16 @@ def see_chunk(progress: Progress, chunk: Chunk, data: bytes, event: str | None =
         progress.see_error()
 
 
-def _has_output(choice: Choice) -> bool:
+def _see_end_of_choice(progress: Progress, choice: WatchedChoice) -> None:
+    if progress.one_choice or not choice.index:
+        progress.see_finish_reason(choice.finish_reason or "")
+        if choice.native_finish_reason:
+            progress.see_side_reason(choice.native_finish_reason)
+    if choice.error and is_error(choice.error):
+        progress.see_error()
+
+
+def _has_output(choice: WatchedChoice) -> bool:
     fields = choice.delta or choice.message or {}
     for name, raw in fields.items():  # noqa: SIM110 (a generator costs more than the loop)
         if name in _OUTPUT_FIELDS and not is_empty(raw):
@@ -133,25 +139,31 @@ def _see_vendor_usage(progress: Progress, data: bytes) -> None:
                         progress.see_usage(usage)
 
 
-def _is_mid_answer(progress: Progress, chunk: Chunk) -> bool:
+def _is_mid_answer(progress: Progress, chunk: WatchedChunk) -> bool:
     """Only near the end is usage looked for in unknown fields, which a template leaves free."""
     return bool(chunk.choices) and not progress.finish_reason
+
+
+def _is_mid_output(progress: Progress, chunk: WatchedChunk) -> bool:
+    return progress.has_output and _is_mid_answer(progress, chunk)
 
 
 # Responses
 
 
-def _see_event(progress: Progress, event: Event, data: bytes, name: str | None) -> str | None:
+def _see_event(
+    progress: Progress, event: WatchedEvent, data: bytes, name: str | None
+) -> str | None:
     # An event of another type may have an error that is only a hosted tool's.
     may_fail = not event.type or event.type in TERMINALS
     if not event.type:  # Only the frame's event field says what it is.
         event.type = name
     kind = event.type
-    if may_fail and event.error and (is_error(event.error) or not (event.response or event.delta)):
+    if may_fail and event.error and (is_error(event.error) or not (event.response or kind)):
         progress.see_error()
     if event.delta:
         progress.see_output()
-    elif event.response and kind not in ("error", "response.error"):
+    if event.response and kind not in ("error", "response.error"):
         see_response(progress, event.response, kind)
     elif kind in ("error", "response.error", "response.failed", "response.cancelled"):
         progress.see_error()
@@ -160,7 +172,7 @@ def _see_event(progress: Progress, event: Event, data: bytes, name: str | None) 
     return kind
 
 
-def see_response(progress: Progress, response: Response, kind: str | None) -> None:
+def see_response(progress: Progress, response: WatchedResponse, kind: str | None) -> None:
     """`kind` is the type of the event that has the response."""
     progress.see_identity(response.id, response.model)
     if response.usage:
@@ -182,7 +194,7 @@ def _see_ending(progress: Progress, kind: str, status: object, why: object, erro
     progress.see_terminal()
 
 
-def _is_only_a_delta(progress: Progress, event: Event) -> bool:
+def _is_only_a_delta(progress: Progress, event: WatchedEvent) -> bool:
     """Its template also takes an empty delta, beside which other fields would be heeded."""
     has_more = event.response or event.error
     return bool(event.delta and not has_more) and (event.type or "").endswith(".delta")
@@ -259,10 +271,20 @@ class Protocol(NamedTuple):
     watching: Repeat | None = None  # How a relay that only counts them takes such frames.
 
 
-PROTOCOLS: dict[str | None, Protocol] = {
-    None: Protocol(OUTLINE, _see_unknown),
-    "chat": Protocol(CHUNK, see_chunk, _is_mid_answer, (CHAT_SHAPE, None, "")),
-    "responses": Protocol(EVENT, _see_event, _is_only_a_delta, (ANY_ITEM_SHAPE, None, "")),
+# For a relay that knows its upstream's protocol, and reads all that it says.
+CONVERTED = {
+    "chat": Protocol(CHUNK, see_chunk, _is_mid_answer),
+    "responses": Protocol(EVENT, _see_event, _is_delta),
+}
+# For one that only watches a stream, whose protocol is unknown until a payload shows it.
+UNKNOWN = Protocol(OUTLINE, _see_unknown)
+WATCHED = {
+    "chat": Protocol(
+        Decoder(WatchedChunk), see_chunk, _is_mid_output, (WATCHED_CHAT_SHAPE, None, "")
+    ),
+    "responses": Protocol(
+        Decoder(WatchedEvent), _see_event, _is_delta, (WATCHED_RESPONSES_SHAPE, None, "")
+    ),
     "anthropic": Protocol(
         Decoder(AnthropicEvent), _see_anthropic, _is_delta, (ANTHROPIC_SHAPE, None, "")
     ),

@@ -1,6 +1,7 @@
 """What a relay saw. Nothing here is content, and nothing grows with the stream.
 
-Stats are only a report. `Progress` and `PayloadReader` write it, and nothing decides by it.
+Stats are only a report. `Progress` writes what the payloads say, and `PayloadReader` with its
+`FastPath` the traffic. No outcome is decided by them.
 """
 
 from dataclasses import dataclass, field, fields
