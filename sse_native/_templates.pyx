@@ -172,6 +172,12 @@ cdef class Template:
         text.start = NULL
         for i in range(self.hole_count):
             hole = &self.holes[i]
+            # Most values do repeat, and then need no check. The byte after one shows that it ended.
+            if not hole.is_text and hole.syntax != SPACES:
+                start = run_end(pos, stop, own + done, hole.end + 1 - done)
+                if start:
+                    pos, done = start - 1, hole.end
+                    continue
             start = run_end(pos, stop, own + done, hole.start - done)
             if not start:
                 return False
@@ -451,10 +457,15 @@ cdef class FastPath:
         self._unused = 0
         self.taken += 1
         stats = self._stats
-        add(stats, self._frames, 1)
-        add(stats, self._events, 1)
-        add(stats, self._json_events, 1)
         cdef dict counts = read(stats, self._event_types)
+        # The counts are mostly equal, and then share one new integer.
+        before = read(stats, self._events)
+        after = before + 1
+        write(stats, self._events, after)
+        count = read(stats, self._json_events)
+        write(stats, self._json_events, after if count is before else count + 1)
+        count = read(stats, self._frames)
+        write(stats, self._frames, after if count is before else count + 1)
         counts[template.event_type] += 1
         if template.skipped:
             stats.skipped += template.skipped
