@@ -92,6 +92,12 @@ def read_httpx(response: Any) -> Iterator[bytes]:
     return chunks
 
 
+def aread_httpx(response: Any) -> AsyncIterator[bytes]:
+    read = response.aiter_raw if _is_plain(response) else response.aiter_bytes
+    chunks: AsyncIterator[bytes] = read()
+    return chunks
+
+
 def _own_connection(response: Any) -> Any:
     """An httpx response's network stream, unless it is shared (HTTP/2) or back in the pool."""
     if response.is_closed or not response.http_version.startswith("HTTP/1"):
@@ -118,7 +124,7 @@ def from_async_httpx(response: Any) -> Response:
     return Response(
         response.status_code,
         response.headers,
-        response.aiter_raw() if _is_plain(response) else response.aiter_bytes(),
+        aread_httpx(response),
         close,
         pooled=_own_connection(response) is not None,
         unwind=on_socket,

@@ -8,7 +8,7 @@ from sse_events.clients._hosts import _parser, _sdks
 def _nothing_installed_or_learnt():
     yield
     uninstall()
-    _sdks._model_hook.cache_clear()
+    _sdks._shared_hook.cache_clear()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Accelerated SDK clients against plain ones."""
 
 import json
+import pickle
 import sys
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import pytest
 
 from sse_events import IncompleteStreamError, SizeLimitError, encode
 from sse_events.clients import UnsupportedClientError, accelerate
+from sse_events.clients._hosts import _models
 from tests.clients.hosts.sdks import RECORDINGS, make_client, outcome, read
 from tests.clients.server import Reply
 from tests.reference import BOM
@@ -28,7 +30,8 @@ each_api = pytest.mark.parametrize("api", FRAMES)
 @sync_and_asyncio
 @pytest.mark.parametrize("path", RECORDINGS)
 @on_loop
-async def test_recordings_give_the_same_results(kind, path):
+async def test_recordings_give_the_same_results(kind, path, monkeypatch):
+    monkeypatch.setattr(_models, "ENOUGH_PAYLOADS", 2)
     api, body = path.parent.name, path.read_bytes()
     expected = await outcome(make_client(kind, api, body), api)
     assert expected[0]
@@ -91,12 +94,13 @@ async def test_anthropics_error_event_needs_no_data(kind):
         await read(accelerate(make_client(kind, "anthropic", b"event: error\n\n")), "anthropic")
 
 
-def test_anthropics_events_keep_every_attribute():
+def test_anthropics_events_keep_every_attribute_and_can_be_pickled():
     body = b": k\r\nid: 1\r\nretry: 5\r\nevent: e\r\nx\r\ndata:[1]\r\n\r\ndata: 2\n\n"
 
     def events(client):
         decoded = client._make_sse_decoder(None).iter_bytes(iter([body]))
-        return [(e.event, e.data, e.id, e.retry, e.raw, e.json()) for e in decoded]
+        copies = pickle.loads(pickle.dumps(list(decoded)))
+        return [(e.event, e.data, e.id, e.retry, e.raw, e.json()) for e in copies]
 
     client = make_client("sync", "anthropic", body)
     assert events(client) == events(accelerate(client))

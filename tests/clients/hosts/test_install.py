@@ -1,9 +1,11 @@
 """Each host under `install`, against the same host without it."""
 
 import gzip
+import pickle
 import subprocess
 import sys
 import tracemalloc
+from functools import wraps
 from unittest.mock import Mock
 
 import anthropic
@@ -26,6 +28,7 @@ HOSTS = ["httpx_sse", "httpx2", "openai", "anthropic"]
 SDKS = {"openai": openai._streaming, "anthropic": anthropic._streaming}
 CLASSES = [httpx_sse.EventSource, httpx2.EventSource]
 CLASSES += [sdk._streaming.SSEDecoder for sdk in (openai, anthropic)]
+CLASSES += [sdk._streaming.ServerSentEvent for sdk in (openai, anthropic)]
 CLASSES += [sdk._base_client.BaseClient for sdk in (openai, anthropic)]
 
 each_host = pytest.mark.parametrize("host", HOSTS)
@@ -67,9 +70,6 @@ async def seen(host, events):
         # A decoding error's offset is in a line there, and in a frame here.
         message = error.reason if isinstance(error, UnicodeError) else str(error)
         failure = type(error), message, getattr(error, "_request", None) is None
-    if host in SDKS:
-        assert all(isinstance(event, SDKS[host].ServerSentEvent) for event in got)
-        return [(repr(event), event.raw if host == "anthropic" else 0) for event in got], failure
     return [(type(event), vars(event)) for event in got], failure
 
 
@@ -98,6 +98,59 @@ def test_install_is_idempotent_and_uninstall_undoes_it():
     assert (uninstall(), methods()) == ([], before)
 
 
+def passing_on(method):
+    """A patch such as a tracing library makes."""
+    return wraps(method)(lambda *args, **kwargs: method(*args, **kwargs))
+
+
+@each_host
+@each_kind
+@on_loop
+async def test_uninstall_keeps_a_later_patch_and_ours_steps_aside_under_it(host, kind, parsed):
+    async def is_ours():
+        parsed.clear()
+        assert [e.data for e in await collect(in_memory(host, kind, [b"data: a\n\n"]))] == ["a"]
+        return bool(parsed)
+
+    before = methods()
+    install(host)
+    changed = [
+        (owner, name, own)
+        for owner, old in zip(CLASSES, before, strict=True)
+        for name, own in old.items()
+        if vars(owner)[name] is not own
+    ]
+    try:
+        with pytest.MonkeyPatch.context() as later:
+            for owner, name, _ in changed:
+                later.setattr(owner, name, passing_on(vars(owner)[name]))
+            patched = methods()
+            assert await is_ours()
+            assert (uninstall(), methods()) == ([host], patched)
+            assert not await is_ours()
+        # Undoing the later patch has put ours back.
+        assert not await is_ours()
+        assert install(host) == [host]
+        assert await is_ours()
+        assert (uninstall(), methods()) == ([host], before)
+    finally:
+        uninstall()
+        for owner, name, own in changed:
+            setattr(owner, name, own)
+
+
+@each_host
+def test_an_event_pickles_as_the_hosts_own_does(host):
+    chunks = [b"id: 1\nevent: e\ndata: [1]\n\n"]
+    [theirs] = in_memory(host, "sync", chunks)
+    install()
+    [ours] = in_memory(host, "sync", chunks)
+    pickled = pickle.dumps(ours)
+    copy = pickle.loads(pickled)
+    assert (type(copy), vars(copy), copy.json()) == (type(theirs), vars(theirs), [1])
+    assert b"sse_events" not in pickled
+
+
 @pytest.mark.parametrize("function", [install, uninstall])
 def test_a_name_that_is_no_host_is_refused_with_the_choices(function):
     with pytest.raises(ValueError, match=r"'requests'.*httpx_sse, httpx2, openai, anthropic"):
@@ -107,6 +160,10 @@ def test_a_name_that_is_no_host_is_refused_with_the_choices(function):
 
 def with_an_option(self, response):
     self._response, self._strict = response, True
+
+
+def with_a_time(self):
+    vars(self).update(dict.fromkeys(["_event", "_data", "_id", "_retry", "_raw", "_time"]))
 
 
 UNKNOWN = {
@@ -124,7 +181,7 @@ UNKNOWN = {
     "decoder gone": ("openai", lambda patch: patch.delattr("openai._streaming.SSEDecoder")),
     "new attribute": (
         "anthropic",
-        lambda patch: patch.setattr("anthropic._streaming.ServerSentEvent.at", 1, raising=False),
+        lambda patch: patch.setattr("anthropic._streaming.ServerSentEvent.__init__", with_a_time),
     ),
 }
 
@@ -161,14 +218,18 @@ def test_it_works_before_any_host_is_imported_and_without_msgspec():
 
 LINES = ["data: a", "data", "data:  é\u2028:", "event: e", "event:", "retry: 5", "retry: x"]
 LINES += ["id: 1", "id:2", "id", "id: \0", ": k", ": " + "k" * 30, "x", "data: " + "b" * 30]
+LINES += ["\ufeffdata: c"]
 
 
 @st.composite
 def streams(draw):
-    end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
+    ends = st.sampled_from(["\n", "\r\n", "\r"])
+    if draw(st.booleans()):
+        ends = st.just(draw(ends))
     lines = draw(st.lists(st.sampled_from(LINES) | st.just(""), max_size=20))
-    tail = draw(st.sampled_from(["", "data: cut", end]))
-    body = ("".join(line + end for line in lines) + tail).encode()
+    tail = draw(st.sampled_from(["", "data: cut"]) | ends)
+    body = ("".join(line + draw(ends) for line in lines) + tail).encode()
+    body = body.removeprefix(BOM)  # One at the start is a listed difference.
     size = draw(st.integers(1, 200))
     return [body[start : start + size] for start in range(0, len(body), size)]
 
@@ -178,7 +239,35 @@ def streams(draw):
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(chunks=streams())
 def test_generated_streams_give_the_hosts_events(host, kind, chunks):
+    if host == "anthropic" and b"\r\r\n" in b"".join(chunks):
+        chunks = [b"".join(chunks)]  # Alone, it can take a CRLF in two chunks for two line ends.
     on_loop(alike)(host=host, kind=kind, chunks=chunks)
+
+
+@each_host
+@only_sync
+@pytest.mark.parametrize("end", [b"\r\r\n", b"\r\r\n\n", b"\r\r\r\n", b"\n\r\n", b"\r\n\r"])
+@on_loop
+async def test_mixed_line_ends_after_an_id_add_no_event(host, kind, end):
+    await alike(host, kind, [b"id: 1\ndata: a" + end + b"data: b\n\n"])
+
+
+@each_host
+@only_sync
+@pytest.mark.parametrize("end", [b"\n\n", b"\n\r", b"\n"])
+@pytest.mark.parametrize("limit", [None, 30])
+@on_loop
+async def test_a_bom_after_the_start_is_text(host, kind, end, limit):
+    options = {"max_event_size": limit} if host == "httpx2" else {}
+    await alike(host, kind, [b"\n" + BOM + b"data: a\nevent: e" + end], **options)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_bom_at_the_start_is_skipped_even_near_httpx2s_limit(size):
+    install()
+    body = BOM + b"data: abcdefgh\n\n"
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    assert [e.data for e in in_memory("httpx2", "sync", chunks, max_event_size=20)] == ["abcdefgh"]
 
 
 @each_kind

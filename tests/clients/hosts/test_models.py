@@ -143,17 +143,34 @@ def result(client, api, payload):
         return type(error)
 
 
+def repeat(client, api, payload, times=_models.ENOUGH_PAYLOADS):
+    for _ in range(times):
+        process(client, api, payload)
+
+
 def taught(api, payload):
     """An accelerated client that has seen the payload's shape often enough to learn it."""
     client = accelerate(make_client("sync", api, b"\n"))
-    for _ in range(2):
-        process(client, api, payload)
+    repeat(client, api, payload)
     return client
 
 
 @pytest.fixture(scope="module")
 def plain():
     return {api: make_client("sync", api, b"\n") for api in DECLARED}
+
+
+@pytest.fixture
+def lessons(monkeypatch):
+    """The payloads that were learnt from, whether or not that gave a builder."""
+    payloads = []
+
+    def learn(payload, *args):
+        payloads.append(payload)
+        return _builders.learn(payload, *args)
+
+    monkeypatch.setattr(_models, "learn", learn)
+    return payloads
 
 
 @pytest.fixture
@@ -194,7 +211,9 @@ def test_odd_payloads_give_the_sdks_models(api, payload, plain, data):
     client = make_client("sync", api, b"\n")
     hook = _models.with_builders(type(client)._process_response_data)  # It has learnt nothing.
     client._process_response_data = partial(hook, client)
-    for each in [payload] * 3 + [*with_one_value_changed(payload)][::3] + others:
+    for _ in range(_models.ENOUGH_PAYLOADS):
+        result(client, api, payload)
+    for each in [payload, *[*with_one_value_changed(payload)][::3], *others]:
         assert result(client, api, each) == result(plain[api], api, each)
 
 
@@ -211,7 +230,7 @@ def mutable_parts(value):
 
 @each_usual
 def test_no_two_models_share_anything_mutable(api, payload, plain):
-    client = accelerate(make_client("sync", api, b"\n"))
+    client = taught(api, payload)
     parts = [part for _ in range(5) for part in mutable_parts(process(client, api, payload))]
     assert len(set(map(id, parts))) == len(parts)
     for part in parts:
@@ -258,7 +277,7 @@ def test_a_payloads_text_is_never_code(plain, built):
 @pytest.mark.parametrize(
     ("api", "payload"),
     [
-        ("chat", chunk({"many": [0] * _builders.MAX_VALUES})),
+        ("chat", chunk({"many": [0] * _models.MAX_VALUES})),
         ("chat", chunk({"role": "x" * 1000})),
         ("chat", chunk({"x" * 1000: 1})),
         ("chat", chunk({}) | {"x" * 2000: 1}),
@@ -289,22 +308,59 @@ def test_a_builder_that_does_not_give_the_sdks_model_is_dropped():
         _builders.learn({"id": "a"}, ChatCompletionChunk, construct({"id": "a"}), construct)
 
 
-def test_shapes_that_never_repeat_are_seldom_studied(monkeypatch):
-    lessons = []
-    monkeypatch.setattr(_models, "learn", lambda *args: lessons.append(1) or _builders.learn(*args))
+@pytest.mark.parametrize(("extras", "needed"), [(0, 32), (91, 10), (240, 4)])
+def test_a_shape_is_learnt_only_once_it_has_come_often_for_its_size(extras, needed, lessons):
+    client = accelerate(make_client("sync", "chat", b"\n"))
+    payload = chunk({f"key{number}": "a" for number in range(extras)})
+    repeat(client, "chat", payload, needed - 1)
+    assert lessons == []
+    repeat(client, "chat", payload, 100)
+    assert lessons == [payload]
+
+
+UNLIKE = {
+    "keys": lambda number: chunk({f"key{number}": 1}),
+    "tags": lambda number: chunk({"part": {"type": f"tag{number}"}}),
+    "lengths": lambda number: chunk({"a": [""] * (number % 20), "b": [""] * (number // 20)}),
+}
+
+
+@pytest.mark.parametrize("payload", UNLIKE.values(), ids=UNLIKE)
+def test_shapes_that_never_repeat_are_never_learnt(payload, lessons):
+    client = accelerate(make_client("sync", "chat", b"\n"))
+    for number in range(200):
+        process(client, "chat", payload(number))
+    assert lessons == []
+
+
+@pytest.mark.parametrize("role", ["{}", "x" * 1000], ids=["never the same", "unlearnable"])
+def test_lessons_that_do_not_help_come_ever_more_seldom(role, lessons):
     client = accelerate(make_client("sync", "chat", b"\n"))
     for number in range(1000):
-        process(client, "chat", chunk({f"key{number}": 1}))
-    assert 1 < len(lessons) <= 20
+        process(client, "chat", chunk({"role": role.format(number)}))
+    assert len(lessons) == 5
 
 
-def test_where_shapes_never_repeat_few_builders_are_tried(monkeypatch):
-    tries = []
-    monkeypatch.setattr(_models, "learn", lambda *args: partial(tries.append))
+def test_builders_outlast_any_number_of_rare_shapes(built, monkeypatch):
+    monkeypatch.setattr(_models, "MAX_SHAPES", 20)
+    monkeypatch.setattr(_models, "MAX_COUNTS", 20)
     client = accelerate(make_client("sync", "chat", b"\n"))
-    for _ in range(500):
-        process(client, "chat", chunk({}))
-    assert 500 < len(tries) < 1500
+    common = [chunk({f"common{number}": "a"}) for number in range(20)]
+    for payload in common:
+        repeat(client, "chat", payload)
+    for number in range(200):
+        process(client, "chat", chunk({f"rare{number}": 1}))
+        process(client, "chat", {f"rare{number}": 1})
+    assert [process(client, "chat", payload) for payload in common] == built
+
+
+def test_past_the_limit_the_oldest_builder_goes(built, monkeypatch):
+    monkeypatch.setattr(_models, "MAX_SHAPES", 2)
+    client = accelerate(make_client("sync", "chat", b"\n"))
+    payloads = [chunk({key: 1}) for key in "abc"]
+    for payload in payloads:
+        repeat(client, "chat", payload)
+    assert [process(client, "chat", payload) for payload in payloads][1:] == built
 
 
 def test_strict_validation_is_kept(built):
@@ -317,24 +373,24 @@ def test_strict_validation_is_kept(built):
 def test_a_whole_json_body_is_left_to_the_sdk(built):
     transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json={"id": "m"}))
     client = make_client("sync", "chat", b"\n").copy(http_client=httpx2.Client(transport=transport))
-    assert [accelerate(client).models.retrieve("m").id for _ in range(4)] == ["m"] * 4
+    assert [accelerate(client).models.retrieve("m").id for _ in range(40)] == ["m"] * 40
     assert built == []
 
 
-def stream_of_five(client):
+def long_stream(client):
     return describe(list(client.chat.completions.create(model="m", messages=[], stream=True)))
 
 
-FIVE = encode(json.dumps(USUAL[0][1])) * 5
+LONG = encode(json.dumps(USUAL[0][1])) * 40
 SPEED_UPS = {"accelerate": accelerate, "install": lambda client: install("openai") and client}
 each_speed_up = pytest.mark.parametrize("speed_up", SPEED_UPS.values(), ids=SPEED_UPS)
 
 
 @each_speed_up
-def test_a_stream_is_built_from_its_third_payload_on(speed_up, built):
-    expected = stream_of_five(make_client("sync", "chat", FIVE))
-    assert stream_of_five(speed_up(make_client("sync", "chat", FIVE))) == expected
-    assert len(built) == 3
+def test_a_stream_is_built_by_us_once_its_shape_is_learnt(speed_up, built):
+    expected = long_stream(make_client("sync", "chat", LONG))
+    assert long_stream(speed_up(make_client("sync", "chat", LONG))) == expected
+    assert len(built) == 40 - _models.ENOUGH_PAYLOADS
 
 
 @each_speed_up
@@ -348,15 +404,15 @@ def test_a_hook_that_is_not_the_sdks_own_sees_every_payload(speed_up, owner, mon
         return own(self, **arguments)
 
     monkeypatch.setattr(owner, "_process_response_data", hook)
-    stream_of_five(speed_up(make_client("sync", "chat", FIVE)))
-    assert seen == [USUAL[0][1]] * 5
+    long_stream(speed_up(make_client("sync", "chat", LONG)))
+    assert seen == [USUAL[0][1]] * 40
 
 
 def test_a_pydantic_whose_models_hold_something_else_leaves_them_to_the_sdk(monkeypatch, built):
     state = pydantic.BaseModel.__getstate__
     monkeypatch.setattr(pydantic.BaseModel, "__getstate__", lambda self: state(self) | {"more": 1})
-    expected = stream_of_five(make_client("sync", "chat", FIVE))
-    assert stream_of_five(accelerate(make_client("sync", "chat", FIVE))) == expected
+    expected = long_stream(make_client("sync", "chat", LONG))
+    assert long_stream(accelerate(make_client("sync", "chat", LONG))) == expected
     assert built == []
 
 
@@ -369,7 +425,8 @@ def test_a_pydantic_whose_models_hold_something_else_leaves_them_to_the_sdk(monk
     ],
     ids=lambda text: ascii(text[:20]),
 )
-def test_json_is_read_as_the_sdk_reads_it(text):
+@each_speed_up
+def test_json_is_read_as_the_sdk_reads_it(speed_up, text):
     def read(client):
         [event] = client._make_sse_decoder().iter_bytes(iter([encode(text)]))
         try:
@@ -378,4 +435,4 @@ def test_json_is_read_as_the_sdk_reads_it(text):
             return type(error), str(error)
 
     client = make_client("sync", "chat", b"\n")
-    assert read(client) == read(accelerate(client))
+    assert read(client) == read(speed_up(client))

@@ -28,7 +28,6 @@ from ._annotations import Declared, Unlearnable, at_key, declared_by, in_list, i
 
 Builder = Callable[[dict[str, Any]], Any]  # Returns None for a payload of another shape.
 
-MAX_VALUES = 256  # Larger payloads seldom repeat.
 MAX_TEXT = 128  # The longest key, or string that is not free, that a builder will hold on to.
 
 _SCALARS = (str, int, float, bool, NoneType)
@@ -40,11 +39,10 @@ def learn(
 ) -> Builder:
     """A builder for payloads like this, of which `construct` made `model`. Raises if it cannot.
 
-    The caller checks a payload's top keys; the builder checks the rest.
+    The caller checks a payload's top keys; the builder checks the rest. It keeps `annotation`
+    alive, so the caller may file it under that object's id.
     """
-    if _count(payload) > MAX_VALUES:
-        raise Unlearnable("too many values")
-    source = _Source()
+    source = _Source(annotation)
     marked = source.take_apart("payload", payload, declared_by(annotation))
     builder = source.compile(source.put_together(construct(data=marked)))
     if _describe(builder(payload)) != _describe(model):
@@ -55,9 +53,9 @@ def learn(
 class _Source:
     """The text of one builder, and the constants that it names."""
 
-    def __init__(self) -> None:
+    def __init__(self, annotation: object) -> None:
         self._lines: list[str] = []
-        self._constants: dict[str, object] = {"new": object.__new__}
+        self._constants: dict[str, object] = {"new": object.__new__, "annotation": annotation}
         self._names = (f"v{number}" for number in count())
         self._markers = count(randbits(52))  # No payload can know them, and a float holds them.
         self._free: dict[tuple[type, object], str] = {}  # What each marker stands for.
@@ -157,17 +155,6 @@ class _Source:
 def _is_free_list(items: list[Any], declared: Declared) -> bool:
     """Ints are free in number too, or each length of a token's bytes would be a shape."""
     return {*map(type, items)} == {int} and is_free(0, declared) and float not in declared
-
-
-def _count(value: object) -> int:
-    """How many values there are in a payload, or some number past MAX_VALUES."""
-    values = [value]
-    for each in values:
-        if isinstance(each, dict | list):
-            if len(values) + len(each) > MAX_VALUES:
-                return len(values) + len(each)
-            values += each.values() if isinstance(each, dict) else each
-    return len(values)
 
 
 def _short(value: Any) -> Any:

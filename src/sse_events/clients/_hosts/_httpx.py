@@ -4,17 +4,13 @@ import codecs
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
-from functools import wraps
 from importlib import import_module
 from typing import Any
 
 from ..._backend import Frame
-from .._responses import _is_plain, read_httpx
-from ._parser import Parser
+from .._responses import aread_httpx, read_httpx
+from ._parser import Parser, new_event
 from ._patch import Patch, method_of, require_attributes
-
-# Events are filled in directly, since a host's constructor costs more than all the parsing.
-_new: Callable[[type], Any] = object.__new__
 
 
 class _Body:
@@ -29,17 +25,13 @@ class _Body:
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         self._source._check_content_type()
-        response = self._source.response
-        read = response.aiter_raw if _is_plain(response) else response.aiter_bytes
-        chunks: AsyncIterator[bytes] = read()
-        return chunks
+        return aread_httpx(self._source.response)
 
 
 def _patch(source: type, name: str, read: Callable[[Any], Any]) -> Patch:
     """Put `read` behind a method. A body in another charset, which the hosts obey, stays theirs."""
     own = method_of(source, name)
 
-    @wraps(own)
     def method(self: Any) -> Any:
         encoding = getattr(self.response, "encoding", None)  # A test's stand-in has no real one.
         is_utf8 = isinstance(encoding, str) and codecs.lookup(encoding).name == "utf-8"
@@ -60,7 +52,7 @@ class _HttpxSseParser(Parser):
             self._last_id = id
         if data is None and not name and not self._last_id and retry is None:
             return None
-        event = _new(self._event_class)
+        event = new_event(self._event_class)
         event._event = name or "message"
         event._data = data or ""
         event._id = self._last_id
@@ -93,8 +85,7 @@ class _Httpx2Parser(Parser):
         limit = sys.maxsize if max_event_size is None else int(min(max_event_size, sys.maxsize))
         self._safe_bytes = limit // 3  # An invalid byte counts as the three of U+FFFD.
         self._own_parser = host._SSEParser(max_event_size)
-        self._to_text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
-        self._handed_over = False
+        self._text: codecs.IncrementalDecoder | None = None  # Set at the hand-over.
 
     def to_event(self, frame: Frame) -> Any:
         name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
@@ -102,7 +93,7 @@ class _Httpx2Parser(Parser):
             self._last_id = id
         elif data is None and name is None and retry is None:
             return None
-        event = _new(self._event_class)
+        event = new_event(self._event_class)
         fields = event.__dict__  # The class is frozen.
         fields["event"] = name or "message"
         fields["data"] = data or ""
@@ -111,16 +102,17 @@ class _Httpx2Parser(Parser):
         return event
 
     def decode(self, chunk: bytes) -> Iterator[Any]:
-        if self._handed_over:
-            events: Iterator[Any] = self._own_parser.decode(self._to_text(chunk))
+        if self._text:
+            events: Iterator[Any] = self._own_parser.decode(self._text.decode(chunk))
             return events
         if self._assembler.buffered_bytes + len(chunk) > self._safe_bytes:
             return self._decode_in_slices(chunk)
         return Parser.decode(self, chunk)  # Quicker than `super()`.
 
     def flush(self) -> Iterator[Any]:
-        rest = b"" if self._handed_over else self._hand_over()
-        yield from self._own_parser.decode(self._to_text(rest, True))
+        rest = b"" if self._text else self._hand_over()
+        assert self._text
+        yield from self._own_parser.decode(self._text.decode(rest, final=True))
         yield from self._own_parser.flush()
 
     def _decode_in_slices(self, chunk: bytes) -> Iterator[Any]:
@@ -136,7 +128,8 @@ class _Httpx2Parser(Parser):
 
     def _hand_over(self) -> bytes:
         """Tell httpx2's parser the last id, and return the bytes that it must read first."""
-        self._handed_over = True
+        encoding = "utf-8-sig" if self.in_first_frame else "utf-8"
+        self._text = codecs.getincrementaldecoder(encoding)("replace")
         if self._last_id:
             list(self._own_parser.decode(f"id: {self._last_id}\n\n"))
         return self.unfinished()

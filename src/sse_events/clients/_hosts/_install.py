@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from threading import Lock
-from typing import Any
 
 from .._errors import UnsupportedClientError
 from ._httpx import httpx2_patches, httpx_sse_patches
@@ -19,7 +18,7 @@ _HOSTS: dict[str, Callable[[], list[Patch]]] = {
 }
 
 _lock = Lock()
-_installed: dict[str, list[tuple[Patch, Any]]] = {}  # Each patch, with the method it replaced.
+_installed: dict[str, list[Patch]] = {}
 
 
 def install(*hosts: str) -> list[str]:
@@ -40,9 +39,9 @@ def install(*hosts: str) -> list[str]:
                     message = f"cannot install behind {host}: {error}"
                     raise UnsupportedClientError(message) from error
         for host, patches in found.items():
-            _installed[host] = [(patch, vars(patch.owner)[patch.name]) for patch in patches]
+            _installed[host] = patches
             for patch in patches:
-                setattr(patch.owner, patch.name, patch.method)
+                patch.apply()
     return list(found)
 
 
@@ -51,8 +50,8 @@ def uninstall(*hosts: str) -> list[str]:
     with _lock:
         changed = [host for host in _chosen(hosts) if host in _installed]
         for host in changed:
-            for patch, original in _installed.pop(host):
-                setattr(patch.owner, patch.name, original)
+            for patch in _installed.pop(host):
+                patch.undo()
     return changed
 
 

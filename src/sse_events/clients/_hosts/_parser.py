@@ -1,11 +1,16 @@
 """The loop that every host shares: chunks in, the host's own events out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator
 from typing import Any
 
 from ..._backend import Assembler, Frame, Reader
 from ..._streams._base import OnIncomplete
+
+# Events are filled in directly, since a host's constructor costs more than all the parsing.
+new_event: Callable[[type], Any] = object.__new__
+
+_CR = ord("\r")
 
 
 class Parser(ABC):
@@ -23,6 +28,12 @@ class Parser(ABC):
         self._on_incomplete = on_incomplete
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
         self._reader = Reader(self._assembler)
+        self._last_byte: int | None = None  # Of the last frame.
+
+    @property
+    def in_first_frame(self) -> bool:
+        """Only there is a BOM skipped."""
+        return self._last_byte is None
 
     @abstractmethod
     def to_event(self, frame: Frame) -> Any:
@@ -33,7 +44,11 @@ class Parser(ABC):
         reader = self._reader
         frame = reader.push(chunk)
         while frame is not None:
-            if (event := self.to_event(frame)) is not None:
+            raw = frame.raw
+            # A frame can end at the CR of a CRLF. The LF is then a frame, but no line to a host.
+            is_late_lf = self._last_byte == _CR and raw == b"\n"
+            self._last_byte = raw[-1]
+            if not is_late_lf and (event := self.to_event(frame)) is not None:
                 yield event
             frame = reader.pull()
 
@@ -49,7 +64,8 @@ class Parser(ABC):
         size = self._assembler.buffered_bytes
         raw = self._assembler.feed(b"\n\n")[0].raw[:size]
         self._assembler.reset()
-        self._assembler.feed(raw)
+        # After an empty frame, a BOM is text again.
+        self._assembler.feed(raw if self.in_first_frame else b"\n" + raw)
         return raw
 
     def read(self, chunks: Iterable[bytes]) -> Iterator[Any]:

@@ -1,21 +1,46 @@
-"""What a host tells `install` to replace, and the checks that it has the shape expected."""
+"""Replaces a host's method and gives it back, and checks that the host has the shape expected."""
 
+from collections.abc import Callable
+from functools import wraps
 from inspect import signature
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 
-class Patch(NamedTuple):
+class Patch:
     """A method to put on a class. A class, unlike a module's name, is shared by every importer."""
 
-    owner: type
-    name: str
-    method: Any
+    def __init__(self, owner: type, name: str, replacement: Callable[..., Any]) -> None:
+        self._owner = owner
+        self._name = name
+        self._own = without_patch(vars(owner)[name])
+        self._target = replacement
+
+        @wraps(self._own)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return self._target(*args, **kwargs)
+
+        self._method = method
+
+    def apply(self) -> None:
+        setattr(self._owner, self._name, self._method)
+
+    def undo(self) -> None:
+        """Someone else's later patch stays. If it calls ours, that now calls the host's method."""
+        self._target = self._own
+        if vars(self._owner).get(self._name) is self._method:
+            setattr(self._owner, self._name, self._own)
+
+
+def without_patch(method: Any) -> Any:
+    """The host's method, if this is a `Patch`'s. Undoing a later patch can put an old one back."""
+    is_ours = type(method) is FunctionType and method.__globals__ is globals()
+    return vars(method)["__wrapped__"] if is_ours else method
 
 
 def method_of(owner: type, name: str, *parameters: str) -> Any:
     """The method that `owner` came with. Raises `AttributeError` unless it takes just these."""
-    method = vars(owner).get(name)
+    method = without_patch(vars(owner).get(name))
     # `functools.wraps` copies a function's `__module__`, but its globals tell where it is from.
     module = method.__globals__["__name__"] if type(method) is FunctionType else ""
     if method is None or module.partition(".")[0] != owner.__module__.partition(".")[0]:

@@ -1,6 +1,5 @@
 """The assembler behind the openai and anthropic SDKs: for one client, or for them all."""
 
-import json
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -9,14 +8,14 @@ from importlib import import_module
 from types import MethodType
 from typing import Any, TypeVar, Unpack
 
-from ..._backend import Frame
 from ..._model import DEFAULT_MAX_FRAME_BYTES
 from ..._streams._sync import Stream
 from .._errors import UnsupportedClientError
 from .._open import Options
 from ._models import with_builders
 from ._parser import Parser
-from ._patch import Patch, method_of
+from ._patch import Patch, method_of, require_attributes, without_patch
+from ._sdk_parsers import SdkParser, TolerantParser, read_json
 
 Client = TypeVar("Client")
 
@@ -60,125 +59,54 @@ def accelerate(client: Client, **options: Unpack[Options]) -> Client:
     for name in ("copy", "with_options"):
         # From the class, so that accelerating twice does not wrap twice.
         setattr(client, name, accelerating(getattr(kind, name).__get__(client)))
-    if patch := _model_patch(sdk, kind):
-        vars(client).setdefault(patch.name, MethodType(patch.method, client))
+    if process := _model_hook(sdk, kind):
+        vars(client).setdefault(_MODEL_HOOK, MethodType(process, client))
     return client
 
 
 def sdk_patches(sdk: str) -> list[Patch]:
-    stock = import_module(f"{sdk}._streaming").SSEDecoder
-    known = {"event", "data", "id", "retry", "raw", "json"}
-    if unknown := {name for name in dir(_event_class(sdk)) if name[0] != "_"} - known:
-        raise AttributeError(f"ServerSentEvent has more than expected: {', '.join(unknown)}")
+    host = import_module(f"{sdk}._streaming")
+    stock, event_class = host.SSEDecoder, host.ServerSentEvent
+    raw = ["_raw"] if hasattr(event_class, "raw") else []
+    require_attributes(event_class(), "_event", "_data", "_id", "_retry", *raw)
+    method_of(event_class, "json")
 
     def patch(name: str, read: Any) -> Patch:
         own = method_of(stock, name, "iterator")
 
-        @wraps(own)
         def method(self: Any, iterator: Any) -> Any:
-            # A subclass may have a `decode` of its own.
-            return read(_SdkParser(sdk), iterator) if type(self) is stock else own(self, iterator)
+            if type(self) is not stock:  # A subclass may have a `decode` of its own.
+                return own(self, iterator)
+            return read(SdkParser(event_class), iterator)
 
         return Patch(stock, name, method)
 
-    patches = [patch("iter_bytes", Parser.read), patch("aiter_bytes", Parser.aread)]
-    if model_patch := _model_patch(sdk):
-        patches.append(model_patch)
+    patches = [
+        patch("iter_bytes", Parser.read),
+        patch("aiter_bytes", Parser.aread),
+        Patch(event_class, "json", read_json),
+    ]
+    if process := _model_hook(sdk):
+        patches.append(Patch(_base_client(sdk), _MODEL_HOOK, process))
     return patches
 
 
-def _model_patch(sdk: str, kind: type | None = None) -> Patch | None:
-    """None where the hook is not the SDK's own: any other has to see every payload."""
+def _base_client(sdk: str) -> type:
+    base: type = import_module(f"{sdk}._base_client").BaseClient
+    return base
+
+
+def _model_hook(sdk: str, kind: type | None = None) -> Any:
+    """A faster hook, or None if someone has replaced the SDK's: theirs must see every payload."""
     with suppress(ImportError, AttributeError):
-        base = import_module(f"{sdk}._base_client").BaseClient
-        method = _model_hook(base)
-        if getattr(kind or base, _MODEL_HOOK) in (method, method.__wrapped__):
-            return Patch(base, _MODEL_HOOK, method)
+        base = _base_client(sdk)
+        own = method_of(base, _MODEL_HOOK, "data", "cast_to", "response")
+        if without_patch(getattr(kind or base, _MODEL_HOOK)) is own:
+            return _shared_hook(own)
     return None
 
 
-@cache
-def _model_hook(base: type) -> Any:
-    return with_builders(method_of(base, _MODEL_HOOK, "data", "cast_to", "response"))
-
-
-@cache
-def _event_class(sdk: str) -> Any:
-    """The SDK's `ServerSentEvent`, with plain attributes and a faster `json`."""
-    base = import_module(f"{sdk}._streaming").ServerSentEvent
-    from_json = json.loads
-    with suppress(ImportError):  # Both SDKs depend on jiter, but for their oldest versions.
-        from_json = import_module("jiter").from_json
-
-    class ServerSentEvent(base):  # type: ignore[misc, valid-type]
-        __slots__ = ("_frame", "data", "event", "id")
-
-        def __init__(self, frame: Frame, data: str, id: str | None) -> None:
-            self._frame = frame
-            self.event = frame.event or None
-            self.data = data
-            self.id = id
-
-        @property
-        def retry(self) -> int | None:
-            return self._frame.retry
-
-        @property
-        def raw(self) -> list[str]:
-            """The frame's lines without their ends, which anthropic's middleware sends on."""
-            lines = self._frame.lines
-            return [line.raw.decode("utf-8", "replace").rstrip("\r\n") for line in lines]
-
-        def json(self) -> Any:
-            try:
-                return from_json(self.data.encode())
-            except ValueError:  # `json` takes more, such as a lone surrogate, and has the error.
-                return json.loads(self.data)
-
-    return ServerSentEvent
-
-
-class _SdkParser(Parser):
-    """Gives the events, and raises the errors, that the SDK's own decoder would."""
-
-    def __init__(self, sdk: str) -> None:
-        super().__init__()
-        self._event_class = _event_class(sdk)
-        self._last_id: str | None = None
-
-    def to_event(self, frame: Frame) -> Any:
-        if (id := frame.id) is not None:
-            self._last_id = id
-        if not (raw := frame.raw).isascii():
-            raw.decode()  # The SDKs raise for invalid UTF-8, wherever it is.
-        data = frame.text
-        if data is not None or frame.event or self._last_id or frame.retry is not None:
-            return self._event_class(frame, data or "", self._last_id)
-        return None
-
-    def flush(self) -> Iterator[Any]:
-        self.unfinished().decode()  # They raise for a body that is cut inside a character, too.
-        return super().flush()
-
-
-class _TolerantParser(Parser):
-    """Replaces invalid UTF-8, and skips the frames that the SDK has no use for."""
-
-    def __init__(self, sdk: str, **options: Unpack[Options]) -> None:
-        super().__init__(**options)
-        self._event_class = _event_class(sdk)
-        self._last_id: str | None = None
-        # openai parses every event as JSON. anthropic goes by the name, and raises for an
-        # `error` event even when it has no data.
-        self._name_is_enough = sdk == "anthropic"
-
-    def to_event(self, frame: Frame) -> Any:
-        if (id := frame.id) is not None:
-            self._last_id = id
-        data = frame.text
-        if data or (self._name_is_enough and frame.event):
-            return self._event_class(frame, data or "", self._last_id)
-        return None
+_shared_hook = cache(with_builders)  # One for each SDK, so that a shape is learnt once.
 
 
 class _Decoder:
@@ -189,7 +117,7 @@ class _Decoder:
         self._options = options
 
     def iter_bytes(self, iterator: Iterator[bytes]) -> Iterator[Any]:
-        return _TolerantParser(self._sdk, **self._options).read(iterator)
+        return TolerantParser(self._sdk, **self._options).read(iterator)
 
     def aiter_bytes(self, iterator: AsyncIterator[bytes]) -> AsyncIterator[Any]:
-        return _TolerantParser(self._sdk, **self._options).aread(iterator)
+        return TolerantParser(self._sdk, **self._options).aread(iterator)
