@@ -50,7 +50,8 @@ class _HttpxSseParser(Parser):
         name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
         if id is not None:
             self._last_id = id
-        if data is None and not name and not self._last_id and retry is None:
+        is_empty = data is None and not name and retry is None
+        if is_empty and (not self._last_id or self.is_late_lf(frame)):
             return None
         event = new_event(self._event_class)
         event._event = name or "message"

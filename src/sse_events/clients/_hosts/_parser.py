@@ -10,8 +10,6 @@ from ..._streams._base import OnIncomplete
 # Events are filled in directly, since a host's constructor costs more than all the parsing.
 new_event: Callable[[type], Any] = object.__new__
 
-_CR = ord("\r")
-
 
 class Parser(ABC):
     """Reads one response. Unlike a `Stream` it leaves closing that to the host.
@@ -28,12 +26,17 @@ class Parser(ABC):
         self._on_incomplete = on_incomplete
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
         self._reader = Reader(self._assembler)
-        self._last_byte: int | None = None  # Of the last frame.
+        self._previous: Frame | None = None
 
     @property
     def in_first_frame(self) -> bool:
         """Only there is a BOM skipped."""
-        return self._last_byte is None
+        return self._previous is None
+
+    def is_late_lf(self, frame: Frame) -> bool:
+        """A frame can end at the CR of a CRLF. The LF is then a frame, but no line to a host."""
+        previous = self._previous
+        return frame.raw == b"\n" and previous is not None and previous.raw.endswith(b"\r")
 
     @abstractmethod
     def to_event(self, frame: Frame) -> Any:
@@ -44,12 +47,9 @@ class Parser(ABC):
         reader = self._reader
         frame = reader.push(chunk)
         while frame is not None:
-            raw = frame.raw
-            # A frame can end at the CR of a CRLF. The LF is then a frame, but no line to a host.
-            is_late_lf = self._last_byte == _CR and raw == b"\n"
-            self._last_byte = raw[-1]
-            if not is_late_lf and (event := self.to_event(frame)) is not None:
+            if (event := self.to_event(frame)) is not None:
                 yield event
+            self._previous = frame
             frame = reader.pull()
 
     def flush(self) -> Iterator[Any]:

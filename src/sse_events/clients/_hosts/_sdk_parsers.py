@@ -48,7 +48,8 @@ class SdkParser(Parser):
             self._last_id = id
         if not (raw := frame.raw).isascii():
             raw.decode()  # The SDKs raise for invalid UTF-8, wherever it is.
-        if data is None and not name and not self._last_id and retry is None:
+        is_empty = data is None and not name and retry is None
+        if is_empty and (not self._last_id or self.is_late_lf(frame)):
             return None
         event = new_event(self._event_class)
         event._id = self._last_id
