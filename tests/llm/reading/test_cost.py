@@ -141,7 +141,6 @@ print(relay.stats.frames)
 MANY_LINES = {
     "comments after `: error`": (b": error\n" + b":\n" * 2_000_000 + b"\n", 1),
     "blank lines": (b"\n" * 5_000_000, 5_000_000),
-    # Each of these would make a careless pattern start again at every byte or line.
     "spaces": (b"error:" + b" " * 2_000_000 + b"\n" + b" " * 2_000_000 + b"error\n\n", 1),
     "open braces": (b": error\n" + b"{\n" * 2_000_000 + b"\n", 1),
 }

@@ -72,6 +72,11 @@ def test_what_is_no_finish_reason_does_not_end_a_stream(make, choice):
     assert judged(make(), chunk(content="x", choice=choice)) is Reason.TRUNCATED
 
 
+@pytest.mark.parametrize(("name", "reason"), [("length", INCOMPLETE), ("error", FAILED)])
+def test_a_passthrough_heeds_a_bad_ending_of_any_choice(name, reason):
+    assert judged(Passthrough(), chunk("stop"), chunk(name, choice={"index": 1}), DONE) is reason
+
+
 ERROR = {"code": "overloaded", "message": "Later."}
 RESPONSES_ENDINGS = [
     ({"status": "completed", "error": {"code": "", "message": ""}}, COMPLETED),
@@ -212,6 +217,8 @@ STRAY_ERRORS = {
     "several lines": json.dumps({"error": ERROR}, indent=2).encode() + b"\n",
     "in an array": json.dumps([{"error": ERROR}], indent=2).encode() + b"\n\n",
     "after data": sse(TEXT)[:-1] + BODY + b"\n\n",
+    "after long data": sse(chunk(content="x" * 99_999))[:-1] + BODY + b"\n\n",
+    "before many comments": BODY + b"\n" + b":\n" * 99_999,
     "vLLM's shape": json.dumps({"object": "error", **ERROR}).encode() + b"\n\n",
     "a field": b"error: %b\n\n" % json.dumps(ERROR).encode(),
     "a field beside data": b"error:%b\n" % json.dumps(ERROR).encode(),
@@ -231,8 +238,17 @@ def test_an_error_outside_the_data_fails_the_response(stray, rest):
 
 
 @pytest.mark.parametrize("make", [Passthrough, ChatToResponses])
-@pytest.mark.parametrize("stray", [b"error:1\r", b"error: out of memory\n\n", b'{"error":"x"}\n'])
-def test_in_an_llm_stream_an_error_outside_the_data_may_be_plain_text(make, stray):
+@pytest.mark.parametrize(
+    "stray",
+    [
+        b"error:1\r",
+        BODY[:20] + b"\n",
+        BODY + b" and more\n",
+        b"error: out of memory\n\n",
+        b'{"error":"x"}\n',
+    ],
+)
+def test_in_an_llm_stream_an_error_outside_the_data_need_not_be_json(make, stray):
     assert judged(make(), TEXT, stray, b"data:[DONE]\n\n") is FAILED
 
 

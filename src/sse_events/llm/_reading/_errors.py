@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from .._protocol._json import dumps, is_empty, loads
+from .._protocol._json import is_empty, loads
 from .._protocol._overflow import is_context_overflow
 from .._protocol._sparse import Head, Scalar, scalars, sparse
 
@@ -19,13 +19,6 @@ _ERROR = sparse(**_FIELDS, metadata=sparse(raw=Scalar))
 _HOLDER = sparse(error=_ERROR)
 _REPORT = Decoder(sparse(**_FIELDS, error=_ERROR, response=_HOLDER, choices=_HOLDER))
 is_name = re.compile(r"[\w.:-]{1,64}", re.ASCII).fullmatch
-
-# A frame's `lines` would cost a hundred times the size of a frame of short ones, so these search
-# its bytes. Each is searched for once, and none can backtrack.
-_LINE_START = rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])"
-_ERROR_FIELD = re.compile(_LINE_START + rb"error:[ \t]*+(\S[^\r\n]*+)")
-_BARE_JSON = re.compile(_LINE_START + rb"[ \t]*+([\[{])")
-_NEXT_FIELD = re.compile(rb"[\r\n](?:data|event|id|retry)?:")
 
 
 class ReportedError(NamedTuple):
@@ -89,9 +82,13 @@ class _OnlyError(Struct, forbid_unknown_fields=True):
 _ONLY_ERROR = Decoder(_OnlyError)
 
 
-def is_llm_error(outline: Any, payload: bytes) -> bool:
-    """Whether a payload is an LLM API's error, with nothing before it to say which API."""
+def reports_error(outline: Any, payload: bytes, is_llm: bool) -> bool:
+    """Unless the stream is known to be an LLM's, only what looks like an LLM API's error counts."""
     match outline:
+        case {"error": error} | Head({"error": error}) if is_llm and is_error(error):
+            return True
+        case {"type": "error"} | {"object": "error"} if is_llm:
+            return True
         case {"type": "error", "error": {"message": _}} | {"type": "error", "sequence_number": _}:
             return True
         case {"object": "error", "message": _} | {"error": str(), "error_type": str()}:
@@ -100,22 +97,3 @@ def is_llm_error(outline: Any, payload: bytes) -> bool:
             with suppress(ValueError):
                 return bool(loads(payload, _ONLY_ERROR))
     return False
-
-
-def stray_payload(raw: bytes) -> bytes | None:
-    """The error that a frame may have outside its data, as JSON, where no client looks.
-
-    A server that fails mid-stream may write its error body as it stands, on one line or several,
-    or in a field named `error`. It may then send [DONE] as if all were well.
-    """
-    if raw.find(b"error") < 0:
-        return None
-    if field := _ERROR_FIELD.search(raw):
-        value = field[1].rstrip()
-        if value.startswith((b"{", b'"')) or is_empty(value):
-            return b'{"error":%b}' % value
-        return dumps({"error": value[:MAX_MESSAGE_LENGTH].decode(errors="replace")})
-    if bare := _BARE_JSON.search(raw):
-        end = _NEXT_FIELD.search(raw, bare.end())
-        return raw[bare.start(1) : end.start() if end else None]
-    return None

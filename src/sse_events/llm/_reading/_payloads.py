@@ -19,8 +19,9 @@ from .._protocol._json import TOO_DEEP, NotJSONError, loads
 from ._fast_path import FastPath, Repeat
 from ._outline import OUTLINE, recognise
 from ._progress import Progress
-from ._protocols import CONVERTED, UNKNOWN, WATCHED, see_stray_error, see_wrong_shape
+from ._protocols import CONVERTED, UNKNOWN, WATCHED, see_wrong_shape
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
+from ._stray import see_stray_error
 
 WRONG_SHAPE = "wrong shape"
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.

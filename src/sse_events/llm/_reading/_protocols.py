@@ -15,7 +15,7 @@ from .._protocol._json import is_empty, load_field, loads
 from .._protocol._reasoning import TEXT_FIELDS
 from .._protocol._responses import EVENT, TERMINALS, WatchedEvent, WatchedResponse
 from .._protocol._sparse import Head, sparse
-from ._errors import is_error, is_llm_error, stray_payload
+from ._errors import is_error, reports_error
 from ._fast_path import ANTHROPIC_SHAPE, WATCHED_CHAT_SHAPE, WATCHED_RESPONSES_SHAPE, Repeat
 from ._outline import OUTLINE
 from ._progress import Progress
@@ -28,32 +28,8 @@ _USAGE_HOLDERS = Decoder(dict[str, sparse(usage=Raw)])  # type: ignore[misc]
 _MAX_MEMBERS = 100_000  # Each top-level member is built in the search for a vendor's usage.
 
 
-def see_stray_error(progress: Progress, raw: bytes) -> bool:
-    """Whether a frame reports an error outside its data."""
-    if (payload := stray_payload(raw)) is None:
-        return False
-    try:
-        outline = loads(payload, OUTLINE)
-    except ValueError:
-        return False
-    if reports := _reports_error(progress, outline, payload):
-        progress.see_error()
-        progress.see_report(payload)
-    return reports
-
-
-def _reports_error(progress: Progress, outline: Any, data: bytes) -> bool:
-    """Once the stream is known to be an LLM's, an error need not look like an LLM API's."""
-    match outline:
-        case {"error": error} | Head({"error": error}) if progress.protocol and is_error(error):
-            return True
-        case {"type": "error"} | {"object": "error"} if progress.protocol:
-            return True
-    return is_llm_error(outline, data)
-
-
 def _see_unknown(progress: Progress, outline: Any, data: bytes, event: str | None) -> None:
-    if is_llm_error(outline, data):
+    if reports_error(outline, data, is_llm=False):
         progress.see_error()
     elif not (isinstance(outline, dict) and is_error(outline.get("error"))):
         progress.see_chunk()
@@ -64,7 +40,7 @@ def see_wrong_shape(progress: Progress, outline: Any, data: bytes, event: str | 
     protocol = progress.protocol
     kind = outline.get("type") if isinstance(outline, dict) else None
     kind = kind if kind and isinstance(kind, str) else event
-    if _reports_error(progress, outline, data):
+    if reports_error(outline, data, is_llm=protocol is not None):
         progress.see_error()
     match protocol, outline:
         case "chat", {"choices": Head(dict() as choice)}:
@@ -108,6 +84,15 @@ def see_chunk(
         progress.see_error()
     if chunk.error and (is_error(chunk.error) or not (chunk.choices or chunk.usage)):
         progress.see_error()
+
+
+def _watch_chunk(progress: Progress, chunk: WatchedChunk, data: bytes, event: str | None) -> None:
+    """A passthrough carries every choice, so a bad ending of any is the response's."""
+    see_chunk(progress, chunk, data)
+    for choice in chunk.choices or ():
+        if choice.index:
+            progress.see_side_reason(choice.finish_reason)
+            progress.see_side_reason(choice.native_finish_reason)
 
 
 def _see_end_of_choice(progress: Progress, choice: WatchedChoice) -> None:
@@ -194,10 +179,8 @@ def _see_ending(progress: Progress, kind: str, status: object, why: object, erro
     progress.see_terminal()
 
 
-def _is_only_a_delta(progress: Progress, event: WatchedEvent) -> bool:
-    """Its template also takes an empty delta, beside which other fields would be heeded."""
-    has_more = event.response or event.error
-    return bool(event.delta and not has_more) and (event.type or "").endswith(".delta")
+def _is_delta(progress: Progress, event: WatchedEvent | AnthropicEvent) -> bool:
+    return bool(event.delta)
 
 
 # Anthropic and Gemini
@@ -222,10 +205,6 @@ def _see_anthropic(
     return kind
 
 
-def _is_delta(progress: Progress, event: AnthropicEvent) -> bool:
-    return bool(event.delta)
-
-
 def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str | None) -> None:
     progress.see_identity(chunk.response_id, chunk.model_version)
     if usage := chunk.usage_metadata:
@@ -238,7 +217,7 @@ def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str 
                 reasoning_tokens=usage.thoughts_token_count,
             )
         )
-    if chunk.error:
+    if chunk.error and is_error(chunk.error):
         progress.see_error()
     blocked = chunk.prompt_feedback and chunk.prompt_feedback.block_reason
     if blocked and not blocked.endswith("_UNSPECIFIED"):
@@ -280,7 +259,7 @@ CONVERTED = {
 UNKNOWN = Protocol(OUTLINE, _see_unknown)
 WATCHED = {
     "chat": Protocol(
-        Decoder(WatchedChunk), see_chunk, _is_mid_output, (WATCHED_CHAT_SHAPE, None, "")
+        Decoder(WatchedChunk), _watch_chunk, _is_mid_output, (WATCHED_CHAT_SHAPE, None, "")
     ),
     "responses": Protocol(
         Decoder(WatchedEvent), _see_event, _is_delta, (WATCHED_RESPONSES_SHAPE, None, "")

@@ -1,0 +1,55 @@
+"""Errors that a server writes outside a frame's data, where no client looks.
+
+A server that fails mid-stream may write its error body as it stands, on one line or several, or in
+a field named `error`. It may then send [DONE] as if all were well.
+"""
+
+import re
+
+from ..._backend import Assembler
+from ..._model import Line
+from .._protocol._json import BOM, dumps, is_empty, loads
+from ._errors import reports_error
+from ._outline import OUTLINE
+from ._progress import Progress
+
+# Short lines take a hundred times their size as objects, so only so much of each end of a frame is
+# looked at. A stray error comes before the frame's data or after it.
+_END_BYTES = 8 * 1024
+_SSE_NAMES = (None, b"data", b"event", b"id", b"retry")
+_opens_as_error = re.compile(rb'\s*+\[?\s*+\{\s*+"error"\s*+:\s*+[{"]').match
+
+
+def see_stray_error(progress: Progress, raw: bytes) -> bool:
+    """Whether the frame with these bytes has such an error."""
+    if len(raw) > 2 * _END_BYTES:  # The rest of a line that is cut becomes a comment.
+        raw = raw[:_END_BYTES] + b"\n:" + raw[-_END_BYTES:]
+    if raw.find(b"error") < 0 or not (payload := _as_payload(_stray_lines(raw))):
+        return False
+    is_llm = progress.protocol is not None
+    try:
+        found = reports_error(loads(payload, OUTLINE), payload, is_llm)
+    except ValueError:  # It was cut, or has more after it.
+        found = is_llm and bool(_opens_as_error(payload))
+    if found:
+        progress.see_error()
+        progress.see_report(payload)
+    return found
+
+
+def _stray_lines(raw: bytes) -> list[Line]:
+    assembler = Assembler(max_frame_bytes=None)
+    frames = assembler.feed(raw) + assembler.finish().frames
+    return [line for frame in frames for line in frame.lines if line.name not in _SSE_NAMES]
+
+
+def _as_payload(lines: list[Line]) -> bytes | None:
+    """What may be an error, as JSON."""
+    for index, line in enumerate(lines):
+        if line.name == b"error" and (value := line.value.strip()) and not is_empty(value):
+            if value.startswith((b"{", b'"')):
+                return b'{"error":%b}' % value
+            return dumps({"error": value.decode(errors="replace")})
+        if line.name and line.name.lstrip().startswith((b"{", b"[")):
+            return b"".join([each.raw for each in lines[index:]]).removeprefix(BOM)
+    return None
