@@ -480,3 +480,6 @@ cdef class FastPath:
     cdef inline void _hold(self, Template template) noexcept:
         with cython.critical_section(self):
             self._template = template
+
+
+include "splice.pxi"

@@ -1,6 +1,6 @@
 """The relays' fast path. It only saves time, so it has no pure twin."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, Protocol, TypeAlias, final, type_check_only
 
 from typing_extensions import Buffer
@@ -92,3 +92,29 @@ class FastPath:
 
     def feed(self, chunk: Buffer, /) -> bool:
         """Time, count and take a chunk that is one fitting frame. The assembler never sees it."""
+
+@type_check_only
+class _Limit(Protocol):
+    room: int  # A slot.
+
+@final
+class Splice:
+    """Puts a delta into a frame that is otherwise already encoded, keeps it, and counts it."""
+
+    def __new__(
+        cls,
+        slowly: Callable[[str], None],
+        encode: Callable[[object], bytes],
+        limit: _Limit,
+        kept: bytearray,
+        out: list[bytes] | None,
+        frame: tuple[bytes, bytes, bytes],
+        numbers: Iterator[int] | None,
+    ) -> Splice:
+        """`slowly` must do what `add` does. It gets a lone surrogate, and what passes the limit."""
+
+    def add(self, delta: str, /) -> None:
+        """Take the delta's size as JSON, without quotes, from `limit.room`, and keep it as UTF-8.
+
+        Then append to `out` the frame's pieces, with the next number and the delta between them.
+        """

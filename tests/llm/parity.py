@@ -3,6 +3,7 @@
 from itertools import count
 from unittest.mock import patch
 
+from sse_events.llm._converting import _streamed
 from sse_events.llm._reading import _fast_path, _payloads
 
 # What may be put into a frame, to break out of a hole in its template.
@@ -24,7 +25,10 @@ def _carry(make, chunks):
 def check_parity(make, chunks):
     """Compare each call's bytes, the stats and the outcome. Return how many frames went fast."""
     taken, fast = _carry(make, chunks)
-    with patch.object(_payloads, "FastPath", _fast_path._NoFastPath):
+    with (
+        patch.object(_payloads, "FastPath", _fast_path._NoFastPath),
+        patch.object(_streamed, "BACKEND", "pure"),
+    ):
         none, full = _carry(make, chunks)
     assert none == 0
     assert fast == full

@@ -43,7 +43,6 @@ class _QueuedText(Text):
         encoded = delta.encode() if is_plain else delta.encode(errors="surrogatepass")
         self._limit.spend(len(encoded))
         self._utf8 += encoded
-        self.length += len(delta)
         if text := delta if is_plain else self._mend(delta):
             self._queue.append(_new(Delta, (self.kind, text, self._call)))
 

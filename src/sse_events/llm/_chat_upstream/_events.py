@@ -1,54 +1,52 @@
 """The events of a Responses stream: their numbering, and the parts and calls that they are of."""
 
+from itertools import count
 from typing import Any, NamedTuple
 
 from .._converting._output import JSONArray, OutputLimit, Text
+from .._converting._streamed import Pieces, StreamedText
 from .._converting._writer import Call, TextKind
 from .._protocol._calls import CALL_KINDS, FUNCTION, InputReader, Tool, unwrap_input
 from .._protocol._common import Logprob, Object
-from .._protocol._json import ANY, dumps, encode, is_json, loads, present
+from .._protocol._json import ANY, dumps, is_json, loads, present
+
+_END = b"}\n\n"
+_END_WITH_LOGPROBS = b',"logprobs":%b' + _END
+_END_OF_TEXT = _END_WITH_LOGPROBS % b"[]"
 
 
 class Events:
     """Frames and numbers events. For a client that wants one body, it writes none."""
 
-    __slots__ = ("out", "sequence", "stream")
+    __slots__ = ("numbers", "out")
 
-    def __init__(self, out: list[bytes], stream: bool) -> None:
+    def __init__(self, out: list[bytes] | None) -> None:
         self.out = out
-        self.stream = stream
-        self.sequence = 0
+        self.numbers = count()
 
     def emit(self, kind: str, **fields: Any) -> None:
-        if self.stream:
-            data = dumps({"type": kind, "sequence_number": self.sequence, **fields})
-            self.out.append(b"".join((b"event: ", kind.encode(), b"\ndata: ", data, b"\n\n")))
-            self.sequence += 1
+        if self.out is not None:
+            data = dumps({"type": kind, "sequence_number": next(self.numbers), **fields})
+            self.out.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), data))
+
+    def mark(self) -> tuple[int, int]:
+        """A place to `rewind` to. No delta may follow, since it would keep the old numbering."""
+        number = next(self.numbers)
+        self.numbers = count(number)
+        return len(self.out or ()), number
+
+    def rewind(self, written: int, number: int) -> None:
+        """Take back the events since a mark."""
+        if self.out is not None:
+            del self.out[written:]
+        self.numbers = count(number)
 
 
-class StreamedText(Text):
-    """Text whose every delta is an event."""
-
-    __slots__ = ("_events", "_head", "_tail")
-
-    def __init__(
-        self, limit: OutputLimit, events: Events, stem: str, place: Object, tail: bytes = b""
-    ) -> None:
-        """`place` has the fields by which events point at it, and `tail` those that end a delta."""
-        super().__init__(limit)
-        self._events = events
-        # Deltas are nearly the whole stream, so all but their number and text is encoded once.
-        kind = f"{stem}.delta"
-        fields = dumps({"type": kind, **place})[:-1]
-        self._head = b'event: %b\ndata: %b,"sequence_number":' % (kind.encode(), fields)
-        self._tail = tail + b"}\n\n"
-
-    def add(self, delta: str) -> None:
-        encoded, events = self._keep_as_json(delta), self._events
-        if events.stream:
-            number = encode(events.sequence)  # Five times as fast as formatting it.
-            events.out.append(b"".join((self._head, number, b',"delta":', encoded, self._tail)))
-            events.sequence += 1
+def _delta_frame(stem: str, place: Object, tail: bytes = _END) -> Pieces:
+    """`place` has the fields by which an event points at its part or call."""
+    kind = f"{stem}.delta"
+    fields = dumps({"type": kind, **place})[:-1]
+    return b'event: %b\ndata: %b,"sequence_number":' % (kind.encode(), fields), b',"delta":', tail
 
 
 class PartKind(NamedTuple):
@@ -69,7 +67,7 @@ PART_KINDS: dict[TextKind, PartKind] = {
     "refusal": PartKind("refusal", "refusal", "response.refusal", *_CONTENT),
     "reasoning": PartKind("summary_text", "text", "response.reasoning_summary_text", *_SUMMARY),
 }
-_NO_LOGPROBS = b',"logprobs":[]'
+_TEXT = PART_KINDS["text"]
 
 
 def _logprob(entry: Logprob) -> Object:
@@ -82,12 +80,13 @@ def _logprob(entry: Logprob) -> Object:
 class OutputPart(StreamedText):
     """A part of a message or of a reasoning item. Making one announces it."""
 
-    __slots__ = ("_annotations", "_logprobs", "_place", "kind")
+    __slots__ = ("_annotations", "_events", "_logprobs", "_place", "kind")
 
     def __init__(self, limit: OutputLimit, events: Events, kind: PartKind, place: Object) -> None:
-        tail = _NO_LOGPROBS if kind.type == "output_text" else b""
-        super().__init__(limit, events, kind.events, place, tail)
+        frame = _delta_frame(kind.events, place, _END_OF_TEXT if kind is _TEXT else _END)
+        super().__init__(limit, events.out, frame, events.numbers)
         self.kind = kind
+        self._events = events
         self._place = place
         self._logprobs = JSONArray(limit)
         self._annotations = JSONArray(limit)
@@ -98,9 +97,10 @@ class OutputPart(StreamedText):
             _logprob(entry) | {"top_logprobs": [_logprob(top) for top in entry.top_logprobs or ()]}
             for entry in logprobs
         ]
-        plain, self._tail = self._tail, b',"logprobs":%b}\n\n' % self._logprobs.extend(entries)
+        tail, out = _END_WITH_LOGPROBS % self._logprobs.extend(entries), self._events.out
         self.add(delta)
-        self._tail = plain
+        if out is not None:
+            out[-1] = out[-1].removesuffix(_END_OF_TEXT) + tail
 
     def annotate(self, annotation: Object) -> None:
         index = self._annotations.length
@@ -123,7 +123,7 @@ class OutputPart(StreamedText):
 
     def _as_part(self) -> Object:
         part: Object = {"type": self.kind.type, self.kind.field: self.value()}
-        if self.kind.type == "output_text":
+        if self.kind is _TEXT:
             part["annotations"] = self._annotations.value()
             part["logprobs"] = self._logprobs.value()
         return part
@@ -158,9 +158,12 @@ class OutputCall(Call):
         self._index = index
         self._kind = kind = CALL_KINDS[item["type"]]
         # What the client is sent as deltas. It is the arguments, unless they wrap it.
-        self._sent = (
-            StreamedText(limit, events, kind.events, self._place()) if kind.events else Text(limit)
-        )
+        self._sent: Text
+        if kind.events:
+            frame = _delta_frame(kind.events, self._place())
+            self._sent = StreamedText(limit, events.out, frame, events.numbers)
+        else:
+            self._sent = Text(limit)
         wrapped = kind.form == "text" and not custom
         arguments = _WrappedInput(limit, self._sent) if wrapped else self._sent
         super().__init__(item["call_id"], name, custom, arguments)

@@ -50,7 +50,7 @@ _DEFAULTS: Object = {
 class ResponsesWriter(WireWriter):
     def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         super().__init__(options, progress, limit)
-        self._events = Events(self.out, options.stream)
+        self._events = Events(self.out if options.stream else None)
         self._id = ""
         self._output: ItemList[Object] = ItemList(limit)
         self._calls: list[OutputCall] = []
@@ -126,12 +126,11 @@ class ResponsesWriter(WireWriter):
 
     def complete(self, finish_reason: str | None) -> None:
         self.start()
-        written, sequence = len(self.out), self._events.sequence
+        mark = self._events.mark()
         try:
             self._write_end(finish_reason)
         except Exception:  # A failure follows, so no call may stay marked done.
-            del self.out[written:]
-            self._events.sequence = sequence
+            self._events.rewind(*mark)
             raise
 
     def fail(self, failure: Failure) -> None:

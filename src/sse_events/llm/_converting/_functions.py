@@ -15,10 +15,9 @@ class _CustomInput(Text):
         self.wrapper = wrapper
 
     def add(self, delta: str) -> None:
-        opening = "" if self.wrapper.length else INPUT_OPEN
+        opening = INPUT_OPEN if self.wrapper.is_empty else ""
         self.wrapper.add(opening + escape_input(delta))  # This counts it.
         self._utf8 += delta.encode("utf-8", "surrogatepass")
-        self.length += len(delta)
 
     def replace(self, value: str) -> None:
         super().replace(value)

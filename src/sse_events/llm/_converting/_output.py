@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from ..._model import check_limit
 from .._protocol._common import Object
-from .._protocol._json import dumps, encode
+from .._protocol._json import dumps
 from .._protocol._reasoning import TEXT_FIELDS, Details, ReasoningState, detail_text
 from .._reading._outcome import Reason
 from ._failure import Failure, FailureError
@@ -55,20 +55,32 @@ class Text:
     as UTF-8: a `StringIO` holds each as an object, which is fifteen times the size of a token.
     """
 
-    __slots__ = ("_limit", "_utf8", "closed", "length")
+    __slots__ = ("_length", "_limit", "_measured", "_utf8", "closed")
 
     def __init__(self, limit: OutputLimit) -> None:
         limit.spend_item()
         self.closed = False  # A writer sets it when the next delta needs a new `Text`.
-        self.length = 0  # In characters.
         self._limit = limit
         self._utf8 = bytearray()
+        self._length = self._measured = 0  # So many characters are in so many of its bytes.
 
     @staticmethod
     def of(value: str, limit: OutputLimit) -> "Text":
         text = Text(limit)
         text.add(value)
         return text
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._utf8
+
+    @property
+    def length(self) -> int:
+        """In characters. They are counted here, and not for each delta."""
+        if self._measured < len(self._utf8):
+            self._length += len(self._utf8[self._measured :].decode("utf-8", "surrogatepass"))
+            self._measured = len(self._utf8)
+        return self._length
 
     def value(self) -> str:
         return self._utf8.decode("utf-8", "surrogatepass")
@@ -77,28 +89,12 @@ class Text:
         encoded = delta.encode("utf-8", "surrogatepass")
         self._limit.spend(len(encoded))
         self._utf8 += encoded
-        self.length += len(delta)
 
     def replace(self, value: str) -> None:
         """Keep this in place of the deltas so far. It is not passed on as a delta."""
-        self._utf8, self.length = bytearray(), 0
+        self._utf8.clear()
+        self._length = self._measured = 0
         Text.add(self, value)
-
-    def _keep_as_json(self, delta: str) -> bytes:
-        """Keep a delta, counted as the JSON string that is returned."""
-        # This runs for every token, so `dumps` and `spend` are written out.
-        try:
-            encoded = encode(delta)
-            self._utf8 += delta.encode()
-        except UnicodeEncodeError:
-            encoded = dumps(delta)
-            self._utf8 += delta.encode("utf-8", "surrogatepass")
-        self.length += len(delta)
-        limit = self._limit
-        limit.room = room = limit.room - len(encoded) + 2  # Its quotes do not count.
-        if room < 0:
-            raise OutputLimitError
-        return encoded
 
 
 class JSONArray:

@@ -70,11 +70,9 @@ class ResponsesCalls:
         """Add a delta, and return where the next may go."""
         if state.call and state.call.whole:
             return None
-        if delta == "null" and not (
-            _is_custom(state) or (state.arguments and state.arguments.length)
-        ):
-            return None
         state.arguments = state.arguments or Text(self._limit)
+        if delta == "null" and state.arguments.is_empty and not _is_custom(state):
+            return None
         state.arguments.add(delta)
         return state.arguments.add
 

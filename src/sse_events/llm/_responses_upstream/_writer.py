@@ -7,15 +7,13 @@ Invariants:
 - A good stream ends with one finish reason, then usage, then [DONE]; a failed one with an error.
 """
 
-from collections import defaultdict
-from io import StringIO
-
 from msgspec import Raw
 
 from .._converting._failure import Failure, WrongShapeError
 from .._converting._functions import open_as_function
 from .._converting._options import ReplyOptions
 from .._converting._output import ItemList, JSONArray, OutputLimit, Text
+from .._converting._streamed import Pieces, StreamedText
 from .._converting._writer import Call, TextKind, WireWriter
 from .._protocol._common import Citation, Logprob, Object
 from .._protocol._json import dumps, present
@@ -31,39 +29,18 @@ _HOLE = "\0"  # Stands for a delta's text while the rest of its chunk is encoded
 _ENCODED_HOLE = dumps(_HOLE)
 
 
-class _StreamedText(Text):
-    """Text whose every delta is a chunk. `frame` is the bytes before and after the delta."""
-
-    __slots__ = ("_frame", "_out")
-
-    def __init__(self, limit: OutputLimit, out: list[bytes], frame: tuple[bytes, bytes]) -> None:
-        super().__init__(limit)
-        self._out = out
-        self._frame = frame
-
-    def add(self, delta: str) -> None:
-        self._out.append(self._keep_as_json(delta).join(self._frame))
-
-
 class _BodyText(Text):
     """For a client that wants one body: its deltas are gathered in a field of the message."""
 
     __slots__ = ("_field",)
 
-    def __init__(self, limit: OutputLimit, field: StringIO) -> None:
+    def __init__(self, limit: OutputLimit, field: StreamedText) -> None:
         super().__init__(limit)
         self._field = field
 
     def add(self, delta: str) -> None:
-        self._keep_as_json(delta)
-        self._field.write(delta)
-
-
-class _BodyArguments(Text):
-    __slots__ = ()
-
-    def add(self, delta: str) -> None:
-        self._keep_as_json(delta)
+        self._field.add(delta)  # This counts it.
+        self._utf8 += delta.encode("utf-8", "surrogatepass")
 
 
 def _entry(id: str, name: str, arguments: str) -> Object:
@@ -74,13 +51,13 @@ class ChatWriter(WireWriter):
     def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         super().__init__(options, progress, limit)
         self._head: Object = {}  # What every chunk starts with.
-        self._frames: dict[str, tuple[bytes, bytes]] = {}  # Of a delta, by its field.
+        self._frames: dict[str, Pieces] = {}  # Of a delta, by its field.
         self._calls: list[Call] = []
         self._arguments: ItemList[Text] = ItemList(limit)  # Of each call, as a function's.
         self._annotations = JSONArray(limit)
         self._details = JSONArray(limit)
         self._logprobs = JSONArray(limit)
-        self._gathered: defaultdict[str, StringIO] = defaultdict(StringIO)  # For one body.
+        self._gathered: dict[str, StreamedText] = {}  # For one body.
 
     def start(self) -> None:
         if self.started:
@@ -102,10 +79,12 @@ class ChatWriter(WireWriter):
     def open_text(self, kind: TextKind) -> Text:
         field = _FIELDS[kind]
         if not self._options.stream:
+            if field not in self._gathered:
+                self._gathered[field] = StreamedText(self._limit, None)
             return _BodyText(self._limit, self._gathered[field])
         if field not in self._frames:
             self._frames[field] = self._frame({field: _HOLE})
-        return _StreamedText(self._limit, self.out, self._frames[field])
+        return StreamedText(self._limit, self.out, self._frames[field])
 
     def add_with_logprobs(self, text: Text, delta: str, logprobs: list[Logprob]) -> None:
         entries = [
@@ -119,12 +98,11 @@ class ChatWriter(WireWriter):
 
     def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
         index = len(self._calls)
-        text: Text
         if self._options.stream:
             delta = {"tool_calls": [{"index": index, "function": {"arguments": _HOLE}}]}
-            text = _StreamedText(self._limit, self.out, self._frame(delta))
+            text = StreamedText(self._limit, self.out, self._frame(delta))
         else:
-            text = _BodyArguments(self._limit)
+            text = StreamedText(self._limit, None)
         self._arguments.add(text, id, name)
         self._emit({"tool_calls": [{"index": index, **_entry(id, name, "")}]})
         self._calls.append(open_as_function(self._limit, text, id, name, custom, arguments))
@@ -173,10 +151,9 @@ class ChatWriter(WireWriter):
         if self._annotations.length:
             self._emit({"annotations": self._annotations.value()})
 
-    def _frame(self, delta: Object) -> tuple[bytes, bytes]:
-        """Deltas are nearly the whole stream, so all but their text is encoded once."""
+    def _frame(self, delta: Object) -> Pieces:
         before, _, after = self._chunk(delta).rpartition(_ENCODED_HOLE)
-        return before, after
+        return before, b"", after
 
     def _chunk(self, delta: Object, **fields: object) -> bytes:
         self.start()
@@ -189,7 +166,9 @@ class ChatWriter(WireWriter):
 
     def _message(self) -> Object:
         message: Object = {"role": "assistant", "content": None, "refusal": None}
-        message |= {field: text.getvalue() for field, text in self._gathered.items() if text.tell()}
+        message |= {
+            field: text.value() for field, text in self._gathered.items() if not text.is_empty
+        }
         calls = [
             _entry(call.id, call.name, text.value())
             for call, text in zip(self._calls, self._arguments, strict=True)
