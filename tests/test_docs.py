@@ -1,5 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its chart is that of its figures."""
 
+import dataclasses
+import importlib
 import json
 import re
 import subprocess
@@ -12,6 +14,7 @@ import pytest
 
 from sse_events import encode
 from sse_events.clients import open_stream
+from sse_events.llm import Stats
 from tests.manual import PAGES, PATIENCE, ROOT, Reader, blocks
 
 RECIPES = ROOT / "docs/recipes.md"
@@ -87,6 +90,27 @@ def test_every_link_has_its_target(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def missing_from_manual(names):
+    manual = "".join(page.read_text("utf-8") for page in FOR_USERS)
+    assert names
+    return [name for name in names if not re.search(rf"[`.\[ ]{name}(?![\w-])", manual)]
+
+
+@pytest.mark.parametrize("package", ["", ".clients", ".clients.httpx_sse", ".llm"])
+def test_every_public_name_is_documented(package):
+    assert missing_from_manual(importlib.import_module(f"sse_events{package}").__all__) == []
+
+
+def test_every_stat_is_documented():
+    assert missing_from_manual([field.name for field in dataclasses.fields(Stats)]) == []
+
+
+@pytest.mark.parametrize("command", ["inspect", "convert", "bench", "gateway"])
+def test_every_flag_is_documented(command):
+    usage = subprocess.check_output([sys.executable, "-m", "sse_events", command, "-h"], text=True)
+    assert missing_from_manual(re.findall(r"(?m)^  (--[\w-]+)", usage)) == []
 
 
 def test_the_readme_lists_every_page():
