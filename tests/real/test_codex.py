@@ -97,7 +97,7 @@ def test_a_provider_named_openai_is_told_why_it_cannot_compact(upstream, tmp_pat
         assert codex.ask("Count.").succeeded
         run = codex.ask("Count.")
     assert not run.succeeded
-    assert "name" in run.events[-1]["error"]["message"]
+    assert "other than OpenAI" in run.events[-1]["error"]["message"]
     assert len(upstream.requests) == 1
 
 
