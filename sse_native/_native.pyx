@@ -71,7 +71,7 @@ cdef object CANCELLED = Disposition.CANCELLED
 cdef object SIZE_LIMIT = Disposition.SIZE_LIMIT
 
 # Quicker to reach than globals of the module.
-cdef object EVENT_TYPE = Event, LAST_EVENT_ID = EventDecoder.last_event_id
+cdef object EVENT_TYPE = Event, LINE_TYPE = Line, LAST_EVENT_ID = EventDecoder.last_event_id
 
 # Interned, as the attribute names in compiled Python code are.
 cdef object TEXT = intern("text"), EVENT = intern("event"), DATA = intern("data")
@@ -227,6 +227,18 @@ cdef bytes join_data(const Fields *fields, const char *frame, Py_ssize_t size):
     return joined
 
 
+cdef make_line(
+    const char *frame, Py_ssize_t raw, Py_ssize_t start, Py_ssize_t end, Py_ssize_t stop
+):
+    """The line frame[start:end], whose raw bytes are frame[raw:stop]."""
+    cdef Py_ssize_t colon = find(frame, c":", start, end)
+    cdef Py_ssize_t value = min(colon + 1, end)
+    if value < end and frame[value] == c" ":
+        value += 1
+    name = frame[start:colon] if colon > start else None
+    return make_triple(LINE_TYPE, NULL, frame[raw:stop], name, frame[value:end])
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
@@ -276,12 +288,17 @@ cdef class Frame:
 
     @property
     def lines(self):
-        lines = []
-        skip = BOM_SIZE if self._fields.bom else 0  # It stays in the first line's raw bytes.
-        for raw in self.raw.splitlines(True)[:-1]:
-            name, _, value = raw[skip:].rstrip(b"\r\n").partition(b":")
-            lines.append(Line(raw, name or None, value.removeprefix(b" ")))
-            skip = 0
+        cdef const char *frame = self._start()
+        cdef Py_ssize_t size = len(self.raw), start = 0, end, stop
+        cdef Py_ssize_t pos = BOM_SIZE if self._fields.bom else 0  # The line's raw bytes keep it.
+        cdef Cursor cursor = Cursor(0, 0)
+        cdef list lines = []
+        while (end := find_line_end(&cursor, frame, pos, size)) < size:
+            stop = end + (2 if end + 1 == cursor.lf < size else 1)
+            if stop == size:
+                break  # The blank line.
+            lines.append(make_line(frame, start, pos, end, stop))
+            start = pos = stop
         return tuple(lines)
 
     cdef inline const char *_start(self) noexcept:

@@ -38,7 +38,7 @@ cdef extern from *:
         PyObject *type, PyObject *spare, PyObject *a, PyObject *b, PyObject *c
     ) {
     #ifndef Py_GIL_DISABLED
-        if (Py_REFCNT(spare) == 1 && Py_IS_TYPE(spare, (PyTypeObject *)type))
+        if (spare && Py_REFCNT(spare) == 1 && Py_IS_TYPE(spare, (PyTypeObject *)type))
             return fill_triple(Py_NewRef(spare), a, b, c);
     #endif
         PyTupleObject *triple = PyObject_GC_NewVar(PyTupleObject, (PyTypeObject *)type, 3);
@@ -49,7 +49,7 @@ cdef extern from *:
 
     #define read_slot(slot, owner) Py_TYPE(slot)->tp_descr_get(slot, owner, NULL)
     """
-    # A named tuple of three strs. They make no cycle, so the collector is not told of it. If the
+    # A named tuple of three strings. They make no cycle, so the collector is not told. If the
     # caller has the only reference to `spare`, that is filled again, as `zip` does with its tuple.
     object make_triple(object type, void *spare, object a, object b, object c)
     object read_slot(object slot, object owner)  # An attribute, without the search for it.

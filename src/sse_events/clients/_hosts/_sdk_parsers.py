@@ -30,7 +30,7 @@ def read_json(event: Any) -> Any:
 
 def _lines(frame: Frame) -> list[str]:
     """An event's `raw`, which anthropic's middleware sends on: lines without their ends."""
-    return [line.decode("utf-8", "replace") for line in frame.raw.splitlines()[:-1]]
+    return [line.raw.rstrip(b"\r\n").decode("utf-8", "replace") for line in frame.lines]
 
 
 class SdkParser(Parser):
