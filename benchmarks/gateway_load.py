@@ -218,11 +218,16 @@ async def paced(proxy, streams, events, rate):
     return cpu / (streams * events), kib / streams
 
 
-async def in_turn(proxy, requests, body, events):
-    """Seconds of CPU for a request, when each follows the last and its answer comes at once."""
-    proxy.source.frames = deltas(events)
+async def in_turn(proxy, requests, body, events, clients=1):
+    """Seconds of CPU for a request, when each client asks again as soon as it has its answer."""
+
+    async def client():
+        for _ in range(requests // clients):
+            bodies.append(await (await proxy.post(body)).read())
+
+    proxy.source.frames, bodies = deltas(events), []
     before = proxy.cpu_seconds()
-    bodies = [await (await proxy.post(body)).read() for _ in range(requests)]
+    await asyncio.gather(*(client() for _ in range(clients)))
     await asyncio.sleep(0.05)  # For the last line of its log.
     cpu = proxy.cpu_seconds() - before
     for answer in bodies:
@@ -236,8 +241,8 @@ async def live(proxy, args):
 
 
 async def short(proxy, args):
-    """a short request, whose answer has 10 events"""
-    return await in_turn(proxy, 400, proxy.body(), 10)
+    """a short request, whose answer has 10 events, from 20 clients at once"""
+    return await in_turn(proxy, 1000, proxy.body(), 10, clients=20)
 
 
 async def backlog(proxy, args):
