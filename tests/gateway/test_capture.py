@@ -1,14 +1,16 @@
 import gzip
 import json
+import re
 import shutil
 import stat
 from contextlib import contextmanager
 
 import pytest
 
+from sse_events.cli import main
 from tests.gateway.conftest import both_routes, linux_only, posix_only
 from tests.gateway.process import CONVERTED, KEY, TOKEN, Gateway, ask, eventually
-from tests.gateway.upstream import Chat, whole
+from tests.gateway.upstream import Chat, Responses, whole
 
 BODIES = "client-request", "upstream-request", "upstream-response", "client-response"
 
@@ -55,6 +57,21 @@ def test_a_capture_has_four_bodies_and_the_log_line(
         assert json.loads((folder / "log.json").read_text()) == gateway.log()
     sent = upstream.requests[0].body
     assert bodies(folder) == [ask(path, stream=stream), sent, b"".join(answer), response.body]
+
+
+@pytest.mark.parametrize(("spoken", "heard"), [(Chat, Responses), (Responses, Chat)])
+@pytest.mark.parametrize("stream", [True, False])
+def test_convert_replays_a_capture(
+    capturing, folder_of, upstream, capsysbinary, spoken, heard, stream
+):
+    upstream.plays(lambda turn: turn.stream(whole(spoken)))
+    with capturing("--protocol", spoken.name, "--model", "local", "--pass", "top_k") as gateway:
+        response = gateway.post(f"/v1{heard.path}", stream=stream, temperature=0.25)
+        folder = folder_of(response)
+    assert main(["convert", str(folder)]) == 0
+    replayed, fresh = capsysbinary.readouterr().out, re.compile(rb'"completed_at":\d+|"msg_\w+')
+    assert b"Hello" in replayed
+    assert fresh.sub(b"", replayed) == fresh.sub(b"", response.body)
 
 
 def test_a_request_that_is_refused_is_captured_unpacked(capturing, folder_of):

@@ -50,6 +50,7 @@ class Call:
         self.reply = Reply(request, self.record, services.settings.idle_timeout)
         self._claim = Claim(services.budget)
         self._asking: asyncio.Timeout | None = None  # Set until the upstream's headers come.
+        self._interrupted = False
         self._upload: Upload | None = None
         self._download: Download | None = None
 
@@ -75,13 +76,15 @@ class Call:
         finally:
             self._let_go()
             record.settle(499, Reason.CANCELLED)
-            if (line := self._services.report(record)) and reply.capture:
-                reply.capture.end(line)
+            self._services.report(record)
+            if reply.capture:
+                reply.capture.end(self._services.log.request_line(record))
         return web.Response() if reply.response is None else reply.response
 
     def interrupt(self) -> None:
         """Fail the request for a shutdown, in the way that its client can understand."""
-        if self._asking:
+        self._interrupted = True
+        if self._asking and not self._asking.expired():
             self._asking.reschedule(0)
         elif self._download:
             self._download.fail(Reason.SHUTDOWN)
@@ -109,9 +112,16 @@ class Call:
         try:
             async with asyncio.timeout(None) as self._asking:
                 self._upload = await self._prepare(route)
+                if not self._interrupted:
+                    now = asyncio.get_running_loop().time()
+                    self._asking.reschedule(now + self._settings.idle_timeout)
                 answer = await self._ask(self._upload)
-        except TimeoutError:  # Only `interrupt` sets that timer.
-            raise RefusalError(503, Reason.SHUTDOWN, "The gateway is shutting down.") from None
+        except TimeoutError:
+            if self._interrupted:
+                raise RefusalError(503, Reason.SHUTDOWN, "The gateway is shutting down.") from None
+            raise RefusalError(
+                504, Reason.TIMEOUT, "The upstream did not answer in time."
+            ) from None
         finally:
             self._asking = None
         self._download = Download(answer, self._settings.idle_timeout, self.reply.capture)
@@ -145,7 +155,7 @@ class Call:
 
     def _let_go(self) -> None:
         if self._upload:
-            self._upload.close()
+            self._upload.let_go()
         self._claim.shrink(0)
 
     async def _refuse(self, refusal: RefusalError) -> None:

@@ -25,6 +25,11 @@ _SLICE_BYTES = 32 * 1024
 _SMALL_READ_BYTES = 8 * 1024  # Too few to make aiohttp pause, so one read takes all that came.
 
 
+def _capture_first(capture: Capture, consume: Consumer, chunk: bytes) -> bool:
+    capture.append("upstream-response", chunk)
+    return consume(chunk)
+
+
 class _Tap(asyncio.Protocol):
     """Stands between a transport and aiohttp. It passes everything on, and then says so."""
 
@@ -93,12 +98,14 @@ class Download:
         Raises `BrokenStreamError` for a break or a silence, after every byte that came before it.
         """
         content = self._content
+        if self._capture:
+            consume = partial(_capture_first, self._capture, consume)
         while not self._failure:
             broken = content.exception()
             # Every public read raises as soon as the connection breaks, with bytes still unread.
             read = content._read_nowait if broken else content.read_nowait
             if chunk := read(_SLICE_BYTES):
-                if not self._hand(chunk, consume):
+                if not consume(chunk):
                     return True
                 if len(chunk) == _SLICE_BYTES:
                     await asyncio.sleep(0)
@@ -129,11 +136,6 @@ class Download:
             self._timer.cancel()
         self.answer.close()
 
-    def _hand(self, chunk: bytes, consume: Consumer) -> bool:
-        if self._capture:
-            self._capture.append("upstream-response", chunk)
-        return consume(chunk)
-
     async def _wait(self, consume: Consumer) -> bool:
         self._heard = self._loop.time()  # Time that the client took is not the upstream's silence.
         if self._timer is None:
@@ -158,7 +160,7 @@ class Download:
         try:
             if chunk := content.read_nowait():
                 self._heard = self._loop.time()
-                if not self._hand(chunk, consume):
+                if not consume(chunk):
                     return woken.set_result(False)
         except Exception as error:
             return woken.set_exception(error)

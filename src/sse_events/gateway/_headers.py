@@ -68,7 +68,8 @@ def request_id(headers: CIMultiDictProxy[str]) -> str | None:
 
 
 def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> list[tuple[str, str]]:
-    if named := ",".join(headers.getall("Connection", ())):
+    named = ",".join(headers.getall("Connection", ()))
+    if named not in ("", "keep-alive"):
         dropped = dropped | {name.strip() for name in named.lower().split(",")}
     return [
         (name, value)

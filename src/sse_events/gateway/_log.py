@@ -4,10 +4,12 @@ import json
 import logging
 import os
 import re
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 from aiohttp.http import HttpProcessingError
@@ -25,42 +27,44 @@ _IDENTIFIER = re.compile(r"[\w.:/=+,-]{1,128}", re.ASCII)
 class Log:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self.lines = Lines(_STANDARD_OUTPUT, lambda gap: _line("log_dropped", {"lines": gap}))
+        self.lines = Lines(
+            _STANDARD_OUTPUT, lambda gap: self._line("log_dropped", time.time(), {"lines": gap})
+        )
 
-    def event(self, event: str, **fields: object) -> str:
-        """Write a line, and return it."""
-        line = self._secrets.redact(_line(event, fields))
-        self.lines.put(line)
-        return line
+    def event(self, event: str, **fields: object) -> None:
+        self.lines.put(partial(self._line, event, time.time(), fields))
 
-    def request(self, record: Record) -> str:
+    def request(self, record: Record) -> None:
+        self.lines.put(partial(self.request_line, record))
+
+    def request_line(self, record: Record) -> str:
         stats, code, detail = record.stats, record.upstream_error_code, record.detail
         if stats:
             code = stats.error_code
             if stats.malformed_cause and not detail:
                 place = f"Frame {stats.malformed_frame}" if stats.malformed_frame else "The body"
                 detail = f"{place}: {stats.malformed_cause}."
-        return self.event(
-            "request_complete",
-            id=record.id,
-            route=record.route,
-            method=record.method,
-            path=record.path and record.path[:MAX_PATH_LENGTH],
-            status=record.status,
-            reason=record.reason,
-            detail=detail,
-            upstream_status=record.upstream_status,
-            upstream_request_id=_identifier(record.upstream_request_id),
-            upstream_error_code=_identifier(code),
-            time_to_headers=record.time_to_headers,
-            duration=record.elapsed(),
-            dropped=record.dropped,
-            stats=stats and _rounded(stats.as_dict()),
-        )
+        fields = {
+            "id": record.id,
+            "route": record.route,
+            "method": record.method,
+            "path": record.path and record.path[:MAX_PATH_LENGTH],
+            "status": record.status,
+            "reason": record.reason,
+            "detail": detail,
+            "upstream_status": record.upstream_status,
+            "upstream_request_id": _identifier(record.upstream_request_id),
+            "upstream_error_code": _identifier(code),
+            "time_to_headers": record.time_to_headers,
+            "duration": record.duration,
+            "dropped": record.dropped,
+            "stats": stats and _rounded(stats.as_dict()),
+        }
+        return self._line("request_complete", record.ended_at, fields)
 
-    def fault(self, error: BaseException | None) -> None:
-        """Report an error that belongs to no request."""
-        self.event("internal_error", detail=error and describe(error))
+    def _line(self, event: str, moment: float, fields: Mapping[str, object]) -> str:
+        when = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+        return self._secrets.redact(_ascii_json({"event": event, "time": when, **_rounded(fields)}))
 
 
 def describe(error: BaseException) -> str:
@@ -73,7 +77,7 @@ def describe(error: BaseException) -> str:
 class LibraryErrors(logging.Handler):
     """Takes what aiohttp and asyncio log: it quotes requests, and writing it could block."""
 
-    def __init__(self, log: Log, on_bad_request: Callable[[Record], object]) -> None:
+    def __init__(self, log: Log, on_bad_request: Callable[[Record], None]) -> None:
         super().__init__()
         self._log, self._on_bad_request = log, on_bad_request
 
@@ -82,7 +86,7 @@ class LibraryErrors(logging.Handler):
         if isinstance(error, HttpProcessingError):
             self._on_bad_request(Record(status=400, reason="bad_http", detail=type(error).__name__))
         elif error:
-            self._log.fault(error)
+            self._log.event("internal_error", detail=describe(error))
 
 
 def _identifier(text: str | None) -> str | None:
@@ -93,10 +97,8 @@ def _rounded(fields: Mapping[str, object]) -> dict[str, object]:
     return {name: round(v, 6) if type(v) is float else v for name, v in fields.items()}
 
 
-def _line(event: str, fields: Mapping[str, object]) -> str:
-    now = datetime.now(UTC).isoformat(timespec="milliseconds")
-    fields = {"event": event, "time": now, **_rounded(fields)}
-    # Plain ASCII only, so that no name from a client or an upstream can command a terminal.
+def _ascii_json(fields: Mapping[str, object]) -> str:
+    """So that no name from a client or an upstream can command a terminal."""
     with suppress(UnicodeError):
         line = msgspec.json.format(msgspec.json.encode(fields), indent=0)
         if line.isascii() and b"\x7f" not in line:

@@ -50,7 +50,7 @@ class Metrics:
 
     def observe(self, record: Record) -> None:
         self._requests.labels(record.route, record.reason).inc()
-        self._duration.labels(record.route).observe(record.elapsed())
+        self._duration.labels(record.route).observe(record.duration)
         if stats := record.stats:
             if stats.time_to_first_event is not None:
                 self._first_event.labels(record.route).observe(stats.time_to_first_event)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from secrets import token_hex
+from random import getrandbits
 
 from ..llm import Stats
 
@@ -22,8 +22,14 @@ class Record:
     dropped: tuple[str, ...] = ()
     stats: Stats | None = None
     streaming: bool = False  # Whether its client is being sent an event stream.
-    id: str = field(default_factory=lambda: f"req_{token_hex(12)}")
+    id: str = field(default_factory=lambda: f"req_{getrandbits(96):024x}")
     started: float = field(default_factory=time.monotonic)
+    duration: float = 0.0
+    ended_at: float = 0.0  # By the calendar's clock.
+
+    def close(self) -> None:
+        """Note the time. Nothing changes a record after this, so another thread may read it."""
+        self.duration, self.ended_at = self.elapsed(), time.time()
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
 
 from aiohttp import web
 from yarl import URL
@@ -140,7 +141,7 @@ async def _main(settings: Settings, escape: Callable[[str], str]) -> None:
     notes, services = Lines(_STANDARD_ERROR), Services(settings)
     logging.basicConfig(handlers=[LibraryErrors(services.log, services.report)])
     async with aclosing(services.upstream):
-        await _serve(services, lambda line: notes.put(escape(line)))
+        await _serve(services, lambda line: notes.put(partial(escape, line)))
     if services.captures:
         services.captures.spool.flush(LAST_WORDS_SECONDS)
     services.log.lines.flush(LAST_WORDS_SECONDS)
@@ -151,4 +152,5 @@ def serve(settings: Settings, escape: Callable[[str], str]) -> None:
     """Run the gateway until SIGTERM or SIGINT. `escape` makes a line safe for a terminal."""
     _descriptors.prepare()
     gc.freeze()  # What the imports made is never garbage, so no collection need look at it.
+    gc.set_threshold(10_000)  # A few requests in flight pass the usual threshold, with no garbage.
     run(_main(settings, escape))

@@ -27,10 +27,10 @@ class Services:
         self.metrics: Metrics | None = None
         self.upstream = Upstream(settings)
 
-    def report(self, record: Record) -> str | None:
-        """Count a request that has ended, and log it. Return the line, unless it is left out."""
+    def report(self, record: Record) -> None:
+        """Count and log a request that has ended."""
+        record.close()
         if self.metrics:
             self.metrics.observe(record)
-        if self.settings.quiet_health and record.route == "local" and record.status == 200:
-            return None
-        return self.log.request(record)
+        if not (self.settings.quiet_health and record.route == "local" and record.status == 200):
+            self.log.request(record)

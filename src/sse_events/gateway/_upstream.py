@@ -1,10 +1,10 @@
 """Sends a request to the upstream, and says why if no answer comes."""
 
-import asyncio
 from collections.abc import Callable
 from urllib.parse import unquote_plus
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from ..llm import Reason
@@ -19,25 +19,31 @@ READ_BYTES = 64 * 1024
 _WRITE_BYTES = 256 * 1024
 
 
-class Upload:
+class Upload(aiohttp.Payload):
     """A request body that is let go as soon as it is sent. aiohttp keeps bytes until the answer."""
 
     def __init__(self, body: bytes, on_sent: Callable[[], None]) -> None:
-        self.size = len(body)
-        self._body, self._on_sent, self._sent = body, on_sent, 0
+        super().__init__(None)
+        self._body, self._length, self._on_sent = body, len(body), on_sent
 
-    def __aiter__(self) -> "Upload":
-        return self
+    @property
+    def size(self) -> int:
+        return self._length
 
-    async def __anext__(self) -> bytes:
-        part = self._body[self._sent : self._sent + _WRITE_BYTES]
-        if not part:
-            self.close()
-            raise StopAsyncIteration
-        self._sent += len(part)
-        return part
+    @property
+    def consumed(self) -> bool:
+        """True, so that aiohttp never tries to send it again."""
+        return True
 
-    def close(self) -> None:
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        for start in range(0, self._length, _WRITE_BYTES):
+            await writer.write(self._body[start : start + _WRITE_BYTES])
+        self.let_go()
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return self._body.decode(encoding, errors)
+
+    def let_go(self) -> None:
         self._body = b""
         self._on_sent()
 
@@ -63,20 +69,17 @@ class Upstream:
     ) -> aiohttp.ClientResponse:
         """Send a request. The path and query follow the base URL's, spelt as they are."""
         settings = self._settings
-        if body.size:
-            headers["Content-Length"] = str(body.size)
         try:
-            async with asyncio.timeout(settings.idle_timeout):
-                answer = await self._session.request(
-                    method,
-                    self._url(path, query),
-                    headers=headers,
-                    data=body if body.size else None,
-                    proxy=settings.proxy,
-                    allow_redirects=False,
-                    auto_decompress=decode,
-                )
-        except (aiohttp.ClientError, TimeoutError) as error:
+            answer = await self._session.request(
+                method,
+                self._url(path, query),
+                headers=headers,
+                data=body if body.size else None,
+                proxy=settings.proxy,
+                allow_redirects=False,
+                auto_decompress=decode,
+            )
+        except aiohttp.ClientError as error:
             raise _explain(error) from None
         if settings.proxy and answer.status == 407:  # To plain HTTP, a proxy answers for itself.
             answer.close()
@@ -98,7 +101,7 @@ class Upstream:
         )
 
 
-def _explain(error: Exception) -> RefusalError:
+def _explain(error: aiohttp.ClientError) -> RefusalError:
     """Most of these errors' texts quote a URL, which may hold a secret."""
     match error:
         case aiohttp.ClientHttpProxyError():
@@ -113,8 +116,6 @@ def _explain(error: Exception) -> RefusalError:
         case aiohttp.ConnectionTimeoutError():
             message = "The upstream cannot be reached."
             return RefusalError(502, "unreachable", message, detail="timed out")
-        case TimeoutError():
-            return RefusalError(504, Reason.TIMEOUT, "The upstream did not answer in time.")
     message = "The upstream gave no valid HTTP response."
     return RefusalError(502, Reason.BROKEN, message, detail=type(error).__name__)
 
