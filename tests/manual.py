@@ -44,11 +44,11 @@ class Block(NamedTuple):
 
     @property
     def file_name(self):
-        return (named := re.match(r"# (\w+\.py)\n", self.text)) and named[1]
+        return (named := re.match(r"(?m)# (\w+\.py)$", self.text)) and named[1]
 
 
 def blocks(page):
-    found = re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    found = re.findall(r"^```(\w+)\s(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
     return [Block(*block) for block in found]
 
 
@@ -60,16 +60,16 @@ class Reader:
         self._ports = {}  # The real ones, by the same.
 
     def follow(self, page):
-        if "127.0.0.1:8080" in page.read_text("utf-8"):
+        if "(getting-started.md#the-example-server)" in page.read_text("utf-8"):
             self.shell("python examples/server.py")
         for block, after in pairwise([*blocks(page), Block("", "")]):
             if block.file_name:
                 self.save(block)
             elif block.language == "python":
-                shown = after.text if after.language == "output" else "..."
+                shown = after.text if after.language == "output" else ""
                 self._expect(shown, [sys.executable, "-W", "error", "-c", self.local(block.text)])
             elif block.language == "console":
-                command, shown = re.fullmatch(r"(?s)\$ (.*?[^\\])\n(.*)", block.text).groups()
+                command, shown = re.fullmatch(r"\$ (.*)\s((?s:.*))", block.text).groups()
                 self._expect(shown, ["bash", "-c", self.local(command)])
             elif block.language == "sh":
                 self.shell(block.text)
