@@ -24,6 +24,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PATIENCE = 60  # Seconds. Only a failing test waits this long.
@@ -94,6 +96,9 @@ class Reader:
             self._stop(port)
 
     def _start(self, command, output):
+        for program in "bash", "curl", "jq":
+            if re.search(rf"\b{program}\b", " ".join(command)) and not shutil.which(program):
+                pytest.skip(f"the example needs {program}")
         return subprocess.Popen(
             command,
             cwd=self.folder,
@@ -111,7 +116,9 @@ class Reader:
                 printed, _ = process.communicate(timeout=PATIENCE)
             finally:
                 kill_group(process)
-        same = doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+        same = doctest.OutputChecker().check_output(
+            shown.strip(), printed.strip(), doctest.ELLIPSIS
+        )
         assert (process.returncode, same) == (0, True), f"{command[-1]}\nprinted:\n{printed}"
 
     def _serve(self, script, port):
