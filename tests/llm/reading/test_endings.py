@@ -43,16 +43,19 @@ def judged_as_body(protocol, body):
 
 
 CHAT_REASONS = {
-    COMPLETED: "stop tool_calls function_call eos eos_token end_turn STOP COMPLETE completed new",
+    COMPLETED: """stop tool_calls function_call eos eos_token end_turn STOP COMPLETE completed new
+        tool-calls endTurn delimiter""",
     INCOMPLETE: """length model_length repetition max_output_tokens MAX_TOKENS ERROR_LIMIT
         content_filter content_filter:RECITATION sensitive refusal guardrail_intervened SAFETY
-        ERROR_TOXIC incomplete pause_turn""",
+        ERROR_TOXIC incomplete pause_turn content-filter contentFilter max_length maxTokens
+        context_length_exceeded truncated interrupted pause-turn output.blocked""",
     FAILED: """error abort network_error insufficient_system_resource MALFORMED_FUNCTION_CALL
-        malformed_model_output TIMEOUT cancelled failed server_error""",
+        malformed_model_output TIMEOUT cancelled failed server_error network-error networkError
+        HTTPError request_aborted""",
 }
 
 
-@pytest.mark.parametrize(("name", "reason"), cases(CHAT_REASONS))
+@pytest.mark.parametrize(("name", "reason"), [*cases(CHAT_REASONS), ("server error", FAILED)])
 @pytest.mark.parametrize("field", ["finish_reason", "native_finish_reason"])
 def test_a_chat_finish_reason_decides_whether_it_is_the_servers_or_its_upstreams(
     field, name, reason

@@ -3,6 +3,7 @@
 One table serves them all, since proxies pass one protocol's reasons on in another.
 """
 
+import re
 from typing import Literal
 
 # "length" is any cut that is not a filter's, as Chat has no other word for one.
@@ -38,8 +39,17 @@ _REASONS: dict[Finish | None, tuple[str, ...]] = {
     ),
 }
 _FINISHES = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons}
-# As in network_error, MALFORMED_RESPONSE, schema_enforcement_failed and server_timeout.
-_WORDS_OF_FAILURE = frozenset(("error", "malformed", "failed", "timeout"))
+_BY_LETTERS = {reason.replace("_", ""): finish for reason, finish in _FINISHES.items()}
+# What one word says of a reason that is not in the table, the worst first.
+_TELLING_WORDS: dict[Finish, set[str]] = {
+    "error": {
+        *("error", "exception", "malformed", "failed", "failure", "timeout"),
+        *("abort", "aborted", "cancelled", "canceled"),
+    },
+    "content_filter": {"filter", "filtered", "blocked", "safety", "moderation", "guardrail"},
+    "length": {"length", "max", "limit", "exceeded", "truncated", "interrupted", "incomplete"},
+}
+_words = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall
 _MAX_LENGTH = 64
 
 
@@ -50,8 +60,10 @@ def name_of(reason: str) -> str:
 
 def finish_of(reason: str, unknown: Finish) -> Finish | None:
     """What a reason means, or None if it is no reason at all."""
-    if reason not in _FINISHES:
-        reason = name_of(reason).lower()
     if reason in _FINISHES:
         return _FINISHES[reason]
-    return unknown if _WORDS_OF_FAILURE.isdisjoint(reason.split("_")) else "error"
+    name = name_of(reason)
+    words = [word.lower() for word in _words(name)]
+    if (letters := "".join(words) or name) in _BY_LETTERS:
+        return _BY_LETTERS[letters]
+    return next((each for each, tells in _TELLING_WORDS.items() if tells & {*words}), unknown)
