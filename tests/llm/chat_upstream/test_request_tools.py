@@ -107,6 +107,8 @@ CUSTOM_EXEC = "custom_tool_call", "functions", "exec"
         ([EXEC, function("exec")], "exec", ("function_call", None, "exec")),
         ([EXEC, namespace("b", function("exec"))], "exec", ("function_call", None, "exec")),
         ([EXEC, namespace("b", function("exec"))], "b/exec", ("function_call", "b", "exec")),
+        ([namespace("a", function("b"))], "functions.b", ("function_call", "a", "b")),
+        ([EXEC, namespace("b", function("exec"))], "functions.exec", CUSTOM_EXEC),
         ([EXEC], "other__exec", ("function_call", None, "other__exec")),
     ],
 )

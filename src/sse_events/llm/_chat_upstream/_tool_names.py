@@ -34,7 +34,8 @@ class ToolNames(Mapping[str, Tool]):
     def __getitem__(self, name: str) -> Tool:
         if name in self._offered:
             return self._offered[name]
-        for spelling in name, _letters(name):
+        letters = _letters(name)
+        for spelling in name, letters, letters.removeprefix(_DEFAULT_NAMESPACE):
             if len(fitting := self._spellings.get(spelling, ())) == 1:
                 return next(iter(fitting))
         return self._tools[name]
