@@ -23,6 +23,8 @@ _OPEN_MODELS = {
     if name.endswith("StreamingEvent")
     for kind in model.model_fields["type"].annotation
 }
+# Open Responses has no custom tools and no tool search. They come only when offered.
+_EXTENSIONS = ("custom_tool_call", "tool_search_call")
 _bodies = []
 
 
@@ -66,19 +68,25 @@ def validate_body(body):
 
 
 def _for_open(payload):
-    """The one conflict: the SDK demands an object as a format's schema, and Open Responses null."""
+    """The SDK demands an object as a format's schema, and Open Responses null.
+
+    The items that Open Responses has no model for are taken out, so that all the rest is checked.
+    """
     payload = json.loads(json.dumps(payload))
-    match payload.get("response", payload):
+    response = payload.get("response", payload)
+    if "output" in response:
+        response["output"] = [
+            each for each in response["output"] if each["type"] not in _EXTENSIONS
+        ]
+    match response:
         case {"text": {"format": {"schema": dict()} as format}}:
             format["schema"] = None
     return json.dumps(payload)
 
 
 def _is_an_extension(event):
-    """Open Responses has no custom tools and no tool search. They come only when offered."""
-    items = [event.get("item", {}), *event.get("response", {}).get("output", ())]
-    kinds = {item.get("type") for item in items}
-    return "custom_tool_call" in event["type"] or kinds & {"custom_tool_call", "tool_search_call"}
+    """Whether the event is about nothing but such an item."""
+    return "custom_tool_call" in event["type"] or event.get("item", {}).get("type") in _EXTENSIONS
 
 
 def final_response(output):
