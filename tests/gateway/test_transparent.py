@@ -179,6 +179,18 @@ def test_a_stream_is_known_by_its_start_whatever_its_label(gateway, upstream, la
     assert gateway.ended()[1] == reason
 
 
+@pytest.mark.parametrize("body", [b"", b": PROCESSING\n\n"])
+@pytest.mark.parametrize(
+    ("path", "ending"), [(CHAT, (502, "truncated")), ("/v1/feed", (200, "completed"))]
+)
+def test_a_stream_with_no_event_is_cut_where_an_answer_is_due(
+    gateway, upstream, body, path, ending
+):
+    upstream.plays(lambda turn: turn.reply(body, headers=[("Content-Type", "text/event-stream")]))
+    gateway.request("POST", path, ask(CHAT))
+    assert gateway.ended() == ending
+
+
 def test_a_stored_file_that_looks_like_a_stream_is_not_one(gateway, upstream):
     upstream.plays(lambda turn: turn.reply(b"id: 1\n", headers=[("Content-Type", "text/yaml")]))
     gateway.request("GET", "/v1/files/1/content")

@@ -12,6 +12,7 @@ from ._route import MAX_ERROR_BYTES, Route
 # How a stream begins, for one that is not labelled as such.
 _STREAM_START = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*(?:data|event|id|retry)?:")
 _SNIFF_BYTES = 64
+_ANSWER_PATHS = ("/completions", "/responses", "/messages")
 
 
 class Transparent(Route):
@@ -53,6 +54,8 @@ class Transparent(Route):
             await self._see_off(relay, download)
             raise
         if record.streaming:
+            if answer.method == "POST" and self._lacks_its_answer():
+                relay.settle(Reason.TRUNCATED)
             relay.finish()
             self._settle(relay)
             if record.reason is Reason.TRUNCATED and download.ends_by_closing:
@@ -62,6 +65,12 @@ class Transparent(Route):
         await reply.drain()
         record.settle(answer.status, Reason.COMPLETED if answer.ok else Reason.UPSTREAM_ERROR)
         await reply.end()
+
+    def _lacks_its_answer(self) -> bool:
+        """Any other feed may be empty. With no event to go by, only the path tells them apart."""
+        stats, path = self._relay.stats, self._record.path or ""
+        is_empty = not (stats.events or stats.saw_error or stats.stopped_watching)
+        return is_empty and path.rstrip("/").endswith(_ANSWER_PATHS)
 
     def _watch(self, chunk: bytes) -> bool:
         return self._reply.write(self._relay.feed(chunk))

@@ -203,6 +203,28 @@ def test_done_with_no_chunk_before_it_is_a_missing_answer(make, before):
     assert judged(make(), before, DONE) is Reason.TRUNCATED
 
 
+HEARTBEATS = [{"id": "", "choices": None, "usage": None}, {"id": None, "usage": None}, {}]
+COUNTS = {"prompt_tokens": 1}
+
+
+@pytest.mark.parametrize("make", [Passthrough, ChatToResponses])
+@pytest.mark.parametrize("only", [*HEARTBEATS, {"usage": COUNTS}, {"choices": [], "usage": COUNTS}])
+def test_a_heartbeat_or_usage_is_no_answer(make, only):
+    assert judged(make(), only, DONE) is Reason.TRUNCATED
+
+
+@pytest.mark.parametrize("heartbeat", HEARTBEATS)
+def test_a_payload_with_every_field_empty_is_skipped(heartbeat):
+    for make, text, end in (
+        (ChatToResponses, TEXT, DONE),
+        (ResponsesToChat, text_delta("x"), lifecycle("completed")),
+    ):
+        stream = [heartbeat, text, heartbeat, heartbeat, text, end]
+        assert (judged(relay := make(), *stream), relay.stats.skipped) == (COMPLETED, 3)
+        assert judged(Passthrough(), *stream) is COMPLETED
+        check_parity(make, [sse(each) for each in stream])
+
+
 @pytest.mark.parametrize(
     ("payload", "status"), [("hi", 200), ({"a": 1}, 200), ({"error": "x"}, 502)]
 )
@@ -249,6 +271,9 @@ def test_an_error_outside_the_data_fails_the_response(stray, rest):
         BODY + b" and more\n",
         b"error: out of memory\n\n",
         b'{"error":"x"}\n',
+        b'{"detail":"Internal"}\n',
+        b'{"detail":[{"msg":"x"}]}\n\n',
+        b'{"message": "Endpoint request timed out"}\n\n',
     ],
 )
 def test_in_an_llm_stream_an_error_outside_the_data_need_not_be_json(make, stray):
@@ -273,7 +298,15 @@ def test_an_error_outside_the_data_may_open_the_stream(make):
 @pytest.mark.parametrize("make", [Passthrough, ChatToResponses])
 @pytest.mark.parametrize(
     "harmless",
-    [b": " + BODY + b"\n", b'{"error":null}\n', b"error: null\n", b"errors: {}\n", b"{error\n\n"],
+    [
+        b": " + BODY + b"\n",
+        b'{"error":null}\n',
+        b"error: null\n",
+        b"errors: {}\n",
+        b"{error\n\n",
+        b'{"detail":null}\n',
+        b'{"type":"ping"}\n',
+    ],
 )
 def test_a_line_that_only_mentions_an_error_is_none(make, harmless):
     assert judged(make(), TEXT, harmless, chunk(content=BODY.decode()), DONE) is COMPLETED

@@ -23,7 +23,7 @@ from .._protocol._chat import (
     decode_delta,
 )
 from .._protocol._common import Citation, Logprob, Object, filled_fields
-from .._protocol._json import loads
+from .._protocol._json import is_blank, loads
 from .._protocol._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, Details, detail_text
 from .._reading._fast_path import CHAT_SHAPE, Repeat, Sink
 from .._reading._progress import Progress
@@ -42,9 +42,10 @@ def _is_other_choice(choice: Choice, position: int) -> bool:
     return bool(choice.index) or (position > 0 and choice.index is None)
 
 
-def _has_a_chunks_keys(chunk: Chunk) -> bool:
-    """Some servers send a chunk with every field empty, as a heartbeat."""
-    return chunk.choices is None or chunk.id == "" or chunk.object == "chat.completion.chunk"
+def _is_heartbeat(chunk: Chunk, frame: Frame) -> bool:
+    """Of a chunk that says nothing: it has a chunk's keys, or no field that is not empty."""
+    has_keys = chunk.choices is None or chunk.id == "" or chunk.object == "chat.completion.chunk"
+    return has_keys or is_blank(frame.data or b"")
 
 
 def _says_something(detail: Object) -> bool:
@@ -80,7 +81,7 @@ class ChatReader(UpstreamReader):
 
     def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
         if not chunk.choices and self._says_nothing(chunk):
-            if not (_has_a_chunks_keys(chunk) or self._is_unknown_type(chunk.type, frame)):
+            if not (_is_heartbeat(chunk, frame) or self._is_unknown_type(chunk.type, frame)):
                 raise WrongShapeError
             self._progress.see_skipped()
         self._read_chunk(chunk)

@@ -19,6 +19,8 @@ T = TypeVar("T")
 BOM = b"\xef\xbb\xbf"
 ANY: Decoder[Any] = Decoder()
 _UNBUILT = Decoder(Raw)  # Checks JSON, and makes no objects of it.
+_MEMBERS = Decoder(dict[str, Raw])
+_MAX_BLANK_BYTES = 1024
 encode = msgspec.json.Encoder().encode  # Raises UnicodeEncodeError for a lone surrogate.
 is_empty = re.compile(rb'null|false|""|\[\s*\]|\{\s*\}|-?0(\.0+)?([eE].*)?').fullmatch
 
@@ -107,6 +109,14 @@ def is_json(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_blank(data: bytes) -> bool:
+    """Whether this is a short JSON object with every field empty, as some servers' heartbeat is."""
+    try:
+        return len(data) <= _MAX_BLANK_BYTES and all(map(is_empty, loads(data, _MEMBERS).values()))
+    except ValueError:
+        return False
 
 
 def present(**fields: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ OUTLINE: Decoder[Any] = Decoder(
         delta=sparse(stop_reason=Scalar),
         candidates=sparse(content=Scalar, finishReason=Scalar),
         promptFeedback=sparse(blockReason=Scalar),
+        usage=Scalar,
         usageMetadata=Scalar,
     )
 )
@@ -42,6 +43,8 @@ def recognise(outline: Any, event: str | None = None) -> str | None:
         case {"choices": Head({"delta": _} | {"finish_reason": _})}:
             return "chat"
         case {"choices": Head() as choices, "model": _} if not choices:
+            return "chat"
+        case {"choices": Head() as choices, "usage": {}} if not choices:
             return "chat"
         case {"object": "chat.completion.chunk"}:
             return "chat"

@@ -11,7 +11,7 @@ from .._protocol._anthropic import AnthropicEvent
 from .._protocol._chat import CHUNK, WatchedChoice, WatchedChunk
 from .._protocol._common import Usage
 from .._protocol._gemini import GeminiChunk
-from .._protocol._json import is_empty, load_field, loads
+from .._protocol._json import is_blank, is_empty, load_field, loads
 from .._protocol._reasoning import TEXT_FIELDS
 from .._protocol._responses import EVENT, TERMINALS, WatchedEvent, WatchedResponse
 from .._protocol._sparse import Head, sparse
@@ -31,8 +31,18 @@ _MAX_MEMBERS = 100_000  # Each top-level member is built in the search for a ven
 def _see_unknown(progress: Progress, outline: Any, data: bytes, event: str | None) -> None:
     if reports_error(outline, data, is_llm=False):
         progress.see_error()
-    elif not (isinstance(outline, dict) and is_error(outline.get("error"))):
+    elif not _is_no_answer(outline, data):
         progress.see_chunk()
+
+
+def _is_no_answer(outline: Any, data: bytes) -> bool:
+    """An error, usage or a heartbeat, which [DONE] alone does not make a whole response of."""
+    match outline:
+        case {"error": error} if is_error(error):
+            return True
+        case {"usage": {}} | {"choices": _}:
+            return not outline.get("choices")
+    return is_blank(data)
 
 
 def see_wrong_shape(progress: Progress, outline: Any, data: bytes, event: str | None) -> str | None:

@@ -6,9 +6,12 @@ a field named `error`. It may then send [DONE] as if all were well.
 
 import re
 
+from msgspec.json import Decoder
+
 from ..._backend import Assembler
 from ..._model import Line
 from .._protocol._json import BOM, dumps, is_empty, loads
+from .._protocol._sparse import scalars, sparse
 from ._errors import reports_error
 from ._outline import OUTLINE
 from ._progress import Progress
@@ -17,6 +20,9 @@ from ._progress import Progress
 # looked at. A stray error comes before the frame's data or after it.
 _END_BYTES = 8 * 1024
 _SSE_NAMES = (None, b"data", b"event", b"id", b"retry")
+# The error bodies of web frameworks and API gateways have no `error`, only one of these.
+_COMPLAINT = Decoder(sparse(**scalars("detail", "message")))
+_has_complaint = re.compile(rb'"(?:detail|message)"\s*+:').search
 _opens_as_error = re.compile(rb'\s*+\[?\s*+\{\s*+"error"\s*+:\s*+[{"]').match
 
 
@@ -24,17 +30,32 @@ def see_stray_error(progress: Progress, raw: bytes) -> bool:
     """Whether the frame with these bytes has such an error."""
     if len(raw) > 2 * _END_BYTES:  # The rest of a line that is cut becomes a comment.
         raw = raw[:_END_BYTES] + b"\n:" + raw[-_END_BYTES:]
-    if raw.find(b"error") < 0 or not (payload := _as_payload(_stray_lines(raw))):
-        return False
     is_llm = progress.protocol is not None
+    is_suspect = raw.find(b"error") >= 0 or (is_llm and _has_complaint(raw))
+    if not (is_suspect and (payload := _as_payload(_stray_lines(raw)))):
+        return False
     try:
         found = reports_error(loads(payload, OUTLINE), payload, is_llm)
+        if is_llm and not found and (complaint := _as_error(payload)):
+            found, payload = True, complaint
     except ValueError:  # It was cut, or has more after it.
         found = is_llm and bool(_opens_as_error(payload))
     if found:
         progress.see_error()
         progress.see_report(payload)
     return found
+
+
+def _as_error(payload: bytes) -> bytes | None:
+    """A body that has a `detail` or a `message`, in the usual shape of an error."""
+    match loads(payload, _COMPLAINT):
+        case {"detail": str(text)} if text:
+            return dumps({"error": text})
+        case {"detail": detail} if detail or detail == {}:  # Any object is read as {}.
+            return b'{"error":%b}' % payload
+        case {"message": str(text)} if text:
+            return b'{"error":%b}' % payload
+    return None
 
 
 def _stray_lines(raw: bytes) -> list[Line]:

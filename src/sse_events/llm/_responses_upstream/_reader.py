@@ -10,7 +10,7 @@ from .._converting._options import ReplyOptions
 from .._converting._output import OutputLimit
 from .._converting._writer import Writer
 from .._protocol._common import Object
-from .._protocol._json import loads, present
+from .._protocol._json import is_blank, loads, present
 from .._protocol._responses import RESPONSE, STREAMED_CALLS, TERMINALS, AnyItem, Event, Item
 from .._reading._fast_path import ANY_ITEM_SHAPE, RESPONSES_SHAPE, Repeat, Sink
 from .._reading._progress import Progress
@@ -82,7 +82,7 @@ class ResponsesReader(UpstreamReader):
         self._texts.measure()
         if handler := _HANDLERS.get(event.type):
             return handler(self, event)
-        if not event.type:
+        if not (event.type or is_blank(frame.data or b"")):
             raise WrongShapeError
         self._progress.see_skipped()
         return _ONLY_COUNTED
