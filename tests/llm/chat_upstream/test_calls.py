@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sse_events.llm import Reason, translate_request
+from sse_events.llm import ChatToResponses, Reason, translate_request
 from tests.llm.contract import check_contract
+from tests.llm.parity import check_parity
 from tests.llm.sdk import validate
-from tests.llm.wire import DONE, ask_chat, call, chunk, run
+from tests.llm.wire import DONE, USAGE, ask_chat, call, chunk, run, sse
 
 TOOLS = [
     {"type": "function", "name": "f"},
@@ -64,7 +65,18 @@ def test_arguments_are_cut_wherever_they_end_early(value, data):
     assert done_arguments(*in_pieces(part, whole[len(part) :])) == [whole]
 
 
-@pytest.mark.parametrize("cut", ['{"a": "line\nbreak', "{'a': {'b': 1}", '{"a": 1}{"b": ', "[1"])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        '{"a": "line\nbreak',
+        "{'a': {'b': 1}",
+        '{"a": 1}{"b": ',
+        "[1",
+        "{'a': 'b}",
+        '{"a": "x "y" z", "b": {"c": 1}',
+        '{"a": "5" tall',
+    ],
+)
 def test_arguments_that_are_invalid_may_be_cut_too(cut):
     assert convert(call(0, "c", "f", cut))[:2] == (Reason.INCOMPLETE, [])
 
@@ -74,6 +86,8 @@ def test_arguments_that_are_invalid_may_be_cut_too(cut):
     [
         *("{'a': 1}", '{"a": 1,}', '{"a": b}', '{"a": "line\nbreak"}', '{"a": 1}}', "city=Paris"),
         *('{"a": "5" tall"}', '{"a": [1}', '{"a": 1} Done.', '{"a": 1}{"b": 2}', '{"a": "\\x"}'),
+        *('{"cmd":"grep "{" a.c"}', "{'code': 'if (x) {'}", '{"c": "print("{", x)"}', "{a: it's}"),
+        *('{"a": "x" b}', '{"a": 1} That\'s all.', "{'a': '\"'}"),
     ],
 )
 @pytest.mark.parametrize("finish", ["tool_calls", None])
@@ -87,9 +101,37 @@ def test_a_call_with_no_arguments_is_cut_if_the_provider_behind_a_router_says_so
     assert ending[:2] == (Reason.INCOMPLETE, [])
 
 
-def test_a_custom_tools_bare_input_is_not_judged_as_json():
-    text = '*** Begin Patch\n+if (a == "b) {'
+@pytest.mark.parametrize(
+    "text",
+    ['*** Begin Patch\n+if (a == "b) {', "[ -f x ] && tr -d '\"' < x", '"a', "{ echo '{'; } # {"],
+)
+def test_a_custom_tools_bare_input_is_not_judged_as_json(text):
     assert convert(call(0, "c", "patch", text))[1][0]["input"] == text
+
+
+def test_a_tool_searchs_invalid_arguments_go_on_as_written():
+    [item] = convert(call(0, "c", "tool_search", "{query: weather}"))[1]
+    assert item["arguments"] == "{query: weather}"
+    result = {"type": "tool_search_output", "call_id": "c", "tools": []}
+    messages = translate_request({"model": "m", "input": [item, result]}, to="chat").body[
+        "messages"
+    ]
+    assert isinstance(json.loads(messages[0]["tool_calls"][0]["function"]["arguments"]), dict)
+
+
+@pytest.mark.parametrize(
+    ("stream", "reason"),
+    [
+        ([call(0, "c", "f", "")], Reason.TRUNCATED),
+        ([call(0, "c", "f", "{}"), call(1, "d", "patch")], Reason.TRUNCATED),
+        ([call(0, "c", "f", ""), chunk(top={"usage": USAGE})], Reason.COMPLETED),
+        ([call(0, "c", "f", ""), chunk(content="a")], Reason.COMPLETED),
+        ([call(0, "c", "f", "null")], Reason.COMPLETED),
+        ([call(0, "c", "f", {})], Reason.COMPLETED),
+    ],
+)
+def test_with_no_finish_reason_something_must_show_that_no_arguments_were_to_come(stream, reason):
+    assert convert(*stream, finish=None)[0] is reason
 
 
 A, B = '{"a":1}', '{"a":2}'
@@ -100,6 +142,20 @@ REPEATS = {
     "with no arguments": ([call(0, "c", "f"), call(1, "c", "f", "{}")], ["{}"]),
     "in pieces under one index": (in_pieces('{"a"', ":1}", '{"a"', ":1}"), [A]),
     "other arguments": ([call(n, "c", "f", each) for n, each in enumerate([A, B, A, B])], [A, B]),
+    "other arguments under one index": ([call(0, "c", "f", each) for each in (A, B, A)], [A, B]),
+    "and under none": ([call(None, "c", "f", each) for each in (A + "\n", B)], [A + "\n", B]),
+    "each opened by its name": ([*in_pieces(*A), *in_pieces(*B), *in_pieces(*B)], [A, B]),
+    "and with no id": ([*in_pieces(*A, id=None), *in_pieces(*B, id=None)], [A, B]),
+    "each piece named": ([call(0, "c", "f", each) for each in A + B + B], [A, B]),
+    "after braces in a string": (
+        [call(0, "c", "f", each) for each in ('{"a":"}', '{"}', B)],
+        ['{"a":"}{"}', B],
+    ),
+    "with another call between": (
+        [call(0, "c", "f", A), call(0, "d", "f", A), call(0, "c", "f", B)],
+        [A, A, B],
+    ),
+    "between placeholders": ([call(0, "c", "f", each) for each in ("{}", A, "{}", "")], [A]),
     "another id": ([call(0, "c", "f", A), call(1, "d", "f", A)], [A, A]),
     "no id": ([call(0, None, "f", A), call(1, None, "f", A)], [A, A]),
     "order is kept": (
@@ -113,6 +169,7 @@ REPEATS = {
 def test_a_call_that_repeats_another_is_one_call(stream, expected):
     assert done_arguments(*stream) == expected
     assert len({item["call_id"] for item in convert(*stream)[2]["output"]}) == len(expected)
+    check_parity(ChatToResponses, [sse(each) for each in (*stream, chunk("stop"), DONE)])
 
 
 @pytest.mark.parametrize(
@@ -123,6 +180,11 @@ def test_a_call_that_repeats_another_is_one_call(stream, expected):
         (['{"p"', '{"p":1}', '{"p":1}'], '{"p":1}'),
         (['{"p"', ':"a', '{"p":"ab"}'], '{"p":"ab"}'),
         (['{"p": ', "1}", '{"p":1}'], '{"p":1}'),
+        (['{"b":1}', '{"a":[1],"b":1}', '{"a":[1,2],"b":12}'], '{"a":[1,2],"b":12}'),
+        (['{"p":"a"}', '{"p":"ab"}'], '{"p":"ab"}'),
+        *[(['{"p":"ab"}', nothing], '{"p":"ab"}') for nothing in ("{}", "null", " { }")],
+        (['{"p":{}', ',"q":', "{}", ',"r":', "null", "}"], '{"p":{},"q":{},"r":null}'),
+        (['{"p":"a"}', '{"p":"b"}'], '{"p":"a"}{"p":"b"}'),
         (['{"p":', '{"p":1}}'], '{"p":{"p":1}}'),
         (['{"p":', '{"p":', "1}}"], '{"p":{"p":1}}'),
     ],

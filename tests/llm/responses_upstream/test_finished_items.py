@@ -6,6 +6,7 @@ import pytest
 
 from sse_events.llm import Reason, ResponsesToChat
 from tests.llm.contract import check_contract
+from tests.llm.parity import check_parity
 from tests.llm.sdk import Meaning, read_chat
 from tests.llm.wire import (
     ask_responses,
@@ -14,6 +15,7 @@ from tests.llm.wire import (
     lifecycle,
     message,
     run,
+    sse,
     text_delta,
 )
 
@@ -104,6 +106,16 @@ def test_white_space_and_spelling_are_no_difference(ending, sent):
         [*streamed('{"city": "'), done(finished('{"city": "')), COMPLETED],
         [*streamed('{"city": "'), COMPLETED],
         [lifecycle("completed", output=[finished("", status="incomplete")])],
+        [*streamed(), lifecycle("completed", output=[finished("", status="in_progress")])],
+        [*streamed("nu"), COMPLETED],
+        [*streamed('{"a":', '{"a":', "1}"), COMPLETED],
+        [*streamed("{", '"a":', '{"b":"{\\""}'), COMPLETED],
+        [*streamed('{"a":'), done(finished("{}")), COMPLETED],
+        [
+            lifecycle(
+                "completed", output=[finished("a", type="custom_tool_call", status="in_progress")]
+            )
+        ],
         [done(finished(None, type="custom_tool_call", input="a", status="incomplete")), COMPLETED],
         [lifecycle("completed", output=[message("a", status="incomplete")])],
         [*streamed('{"a": "bc'), lifecycle("incomplete", output=[finished('{"a": "b')])],
@@ -127,10 +139,38 @@ def test_a_call_that_repeats_another_is_one_call(values, events):
     assert len({id for id, _, _ in calls}) == len(calls)
 
 
-@pytest.mark.parametrize("deltas", [[], ["null"]])
+@pytest.mark.parametrize("deltas", [[], ["null"], ["nu", "ll"], [" null", "\n"]])
 def test_null_arguments_are_an_empty_object(deltas):
     _, output = as_stream(*streamed(*deltas), done(finished("null")), COMPLETED)
     assert read_chat(output).calls == (("c", "f", "{}"),)
+
+
+@each_ending
+@pytest.mark.parametrize("value", ["{}", " { } ", "", "null", '{"a":1.0}'])
+@pytest.mark.parametrize(
+    "start", [streamed(A), [*streamed(A), done(finished(A))]], ids=["deltas", "done"]
+)
+def test_a_placeholder_or_another_spelling_leaves_the_arguments_as_they_are(ending, value, start):
+    stream = *start, *ending(value)
+    assert as_body(*stream)[2] == [{"name": "f", "arguments": A}]
+    assert read_chat(as_stream(*stream)[1]).calls == (("c", "f", A),)
+
+
+@each_ending
+@pytest.mark.parametrize("value", ["{}", ""])
+def test_a_placeholder_does_not_replace_the_arguments_of_an_added_event(ending, value):
+    stream = added(finished(A, status="in_progress")), *ending(value)
+    assert as_body(*stream)[2] == [{"name": "f", "arguments": A}]
+
+
+@pytest.mark.parametrize(
+    "pieces", [["{", '{"p"', '{"p":"ab"}'], ['{"p":"a"}', '{"p":"ab"}'], ['{"p":', '"ab"}'] * 2]
+)
+def test_deltas_that_repeat_each_other_are_one_copy_in_a_body_and_fail_a_stream(pieces):
+    stream = *streamed(*pieces), COMPLETED
+    assert as_body(*stream)[2] == [{"name": "f", "arguments": '{"p":"ab"}'}]
+    assert as_stream(*stream)[0].outcome == (502, Reason.MALFORMED)
+    check_parity(ResponsesToChat, [sse(each) for each in stream])
 
 
 def said(index, text, phase):

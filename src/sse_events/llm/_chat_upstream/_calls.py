@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 
-from .._converting._arguments import Repeats, meaning, stops_short
+from .._converting._arguments import Repeats, is_placeholder, one_copy
 from .._converting._failure import Failure, FailureError, WrongShapeError
 from .._converting._output import ItemList, OutputLimit, Signatures, Table, Text
 from .._converting._writer import Call, Writer
@@ -21,6 +21,7 @@ from .._reading._outcome import Reason
 from .._reading._progress import Progress
 
 _MAX_NAME_IN_PIECES = 1024  # Joining a name's pieces copies them all.
+_MAX_CHECKS = 16  # Of whether a call's arguments are whole yet. Each reads them all.
 _signatures = attrgetter(*CALL_FIELDS)
 
 
@@ -47,19 +48,29 @@ class _CallState:
     last: str = ""  # The last piece of the arguments.
     cumulative: bool = True  # Each piece has started with the one before.
     signatures: Signatures | None = None
-    seemed_to_end: bool = False  # That is checked once only, since it reads all the arguments.
+    says_none: bool = False  # It has no arguments, and not only none so far.
+    named_again: bool = False  # Its name came alone after its last piece, as if to open a call.
+    checks: int = 0
 
     def value(self) -> str:
         return self.arguments.value() if self.arguments else ""
 
+    def is_whole(self) -> bool:
+        """Whether the arguments are a JSON object already. If in doubt, they are not."""
+        if not self.last.rstrip().endswith("}") or self.custom or self.checks == _MAX_CHECKS:
+            return False
+        self.checks += 1
+        return is_json(self.value())
+
     def add(self, piece: str) -> None:
-        """Add to the arguments. A piece may repeat them all, or replace a `{}` that stood in."""
+        """Add to the arguments. A piece may repeat them all, stand in for them, or replace `{}`."""
         assert self.arguments is not None
-        if piece == "null" and not (self.last or self.custom):
+        if piece == "null" and not self.custom and (not self.last or self.is_whole()):
+            self.says_none = True
             return
         if piece[0] == "{" and self.last[-1:] == "}" and not self.custom:
             sent = self.arguments.value() if self.arguments.length in (2, len(piece)) else ""
-            if sent == piece and is_json(sent):
+            if (sent == piece and is_json(sent)) or (piece == "{}" and self.is_whole()):
                 return
             if sent == "{}":
                 self.arguments.replace("")
@@ -70,23 +81,13 @@ class _CallState:
         self.arguments.add(piece)
 
     def unrepeat(self) -> None:
-        """If the pieces do not join into JSON because they repeat each other, keep one copy.
-
-        Only the end can tell: `{"p":` and `{"p":1}}` look cumulative, and are ordinary pieces.
-        """
-        joined, last = self.value(), self.last
-        if self.arguments is None or self.custom or joined == last or is_json(joined):
-            return
-        if not joined.lstrip().startswith("{"):
-            return
-        before, is_whole = joined[: -len(last)], is_json(last)
-        grew = self.cumulative and (is_whole or not joined.startswith(last))
-        sums_up = is_whole and (last.startswith(before) or meaning(before) == meaning(last))
-        period = joined[: (joined * 2).index(joined, 1)]  # The shortest text that it repeats.
-        if grew or sums_up:
-            self.arguments.replace(last)
-        elif is_json(period):
-            self.arguments.replace(period)
+        joined = self.value()
+        if (
+            self.arguments
+            and not self.custom
+            and (kept := one_copy(joined, self.last, self.cumulative)) != joined
+        ):
+            self.arguments.replace(kept)
 
 
 # The quirks. Each is asked of a fragment and of `current`, the call that its index points at.
@@ -115,15 +116,20 @@ def _names_another_tool(fragment: _Fragment, current: _CallState) -> bool:
     return bool(current.last and current.name and fragment.name) and fragment.name != current.name
 
 
-def _may_start_over(fragment: _Fragment, current: _CallState) -> bool:
-    """With no id, only a name and a new object after whole arguments show a second call."""
-    if fragment.id or not (fragment.name and current.name) or current.seemed_to_end:
+def _starts_over(fragment: _Fragment, current: _CallState) -> bool:
+    """Where neither id nor index tells, the name again and a new object after a whole one do."""
+    arguments = fragment.arguments
+    is_named = current.name and (fragment.name == current.name or current.named_again)
+    if not (is_named and arguments.lstrip().startswith("{") and current.is_whole()):
         return False
-    return current.last[-1:] + fragment.arguments[:1] == "}{"
+    if fragment.name and not fragment.id:
+        return True
+    sent = current.value()
+    return not (sent == arguments or is_placeholder(sent) or is_placeholder(arguments))
 
 
 def _plainly_continues(fragment: _Fragment, state: _CallState) -> bool:
-    """Whether the fragment would go to this call again, whatever its arguments were."""
+    """Whether the fragment would go to this call again, unless it has a name and starts over."""
     if fragment.id:
         return fragment.id == state.id and fragment.name in ("", state.name)
     return not fragment.name
@@ -158,10 +164,14 @@ class ChatCalls:
 
         signatures = filled_fields(entry, CALL_FIELDS) if any(_signatures(entry)) else None
         state = self._place(fragment, None if whole else self._find(fragment), signatures)
-        if state is None or not arguments:
+        if state is None:
+            return None
+        if not arguments:
+            state.says_none |= whole or function.arguments not in (None, "")
             return None
         if _plainly_continues(fragment, state):
-            return CHAT_SHAPE, state.add, arguments
+            sink = partial(self._add_beside_name, fragment) if fragment.name else state.add
+            return CHAT_SHAPE, sink, arguments
         return None if signatures else (CHAT_SHAPE, partial(self._read_again, fragment), arguments)
 
     def see_other_output(self) -> None:
@@ -179,12 +189,19 @@ class ChatCalls:
         if not said_cut and any(map(self._lacks_its_name, self._all)):
             raise WrongShapeError
         for call in self.announced.values():
-            if not call.custom and stops_short(call.arguments.value()):
+            if call.stops_short() or (call is self._last_output and self._ends_before_arguments()):
                 if finish_reason is None:  # Nothing says that the model, and not the stream, ended.
                     raise FailureError(Failure.of(Reason.TRUNCATED))
                 self._progress.see_cut()
             elif not said_cut or self._ended_before_the_cut(call):
                 call.close()
+
+    def _add_beside_name(self, fragment: _Fragment, arguments: str) -> None:
+        """For fragments that each have the id and name. Only a brace can start another call."""
+        if "{" in arguments:
+            self._read_again(fragment, arguments)
+        else:
+            self._by_index[fragment.index].add(arguments)
 
     def _read_again(self, fragment: _Fragment, arguments: str) -> None:
         fragment.arguments = arguments
@@ -206,6 +223,8 @@ class ChatCalls:
             self._by_id.put(fragment.id, state)
         if signatures:
             self._sign(state, signatures)
+        if fragment.name or fragment.arguments:
+            state.named_again = bool(state.last) and not fragment.arguments
         if fragment.name and fragment.name != state.name:
             self._name(state, fragment.name, fragment.custom)
         if fragment.arguments:
@@ -217,6 +236,15 @@ class ChatCalls:
         """An id alone, beside real calls, is only what is left of an empty last fragment."""
         return not state.name and bool(state.last or not self.announced)
 
+    def _ends_before_arguments(self) -> bool:
+        """Some servers give no finish reason. Their usage then shows that the model had ended."""
+        if self._progress.finish_reason or self._progress.totals():
+            return False
+        return any(
+            each.call is self._last_output and not (each.last or each.says_none)
+            for each in self._all
+        )
+
     def _ended_before_the_cut(self, call: Call) -> bool:
         """Only whole JSON, or later output, shows that a call is not the one that was cut."""
         is_followed = call is not self._last_output
@@ -224,19 +252,22 @@ class ChatCalls:
 
     def _find(self, fragment: _Fragment) -> _CallState | None:
         """The call that a fragment continues, or None if it starts one."""
+        found = self._find_by_head(fragment)
+        if not (found and (fragment.name or found.named_again) and _starts_over(fragment, found)):
+            return found
+        if fragment.name:
+            return None
+        found.named_again = False
+        return self._place(_Fragment(fragment.index, found.id, found.name, "", False), None, None)
+
+    def _find_by_head(self, fragment: _Fragment) -> _CallState | None:
+        """The call that a fragment's index, id and name point at."""
         current = self._by_index.get(fragment.index)
         if _has_another_id(fragment, current):
             return self._find_by_id(fragment, current)
         if current is None:
             return self._latest_without_arguments() if _is_only_arguments(fragment) else None
-        if not fragment.name:
-            return current
-        if _names_another_tool(fragment, current):
-            return None
-        if _may_start_over(fragment, current):
-            current.seemed_to_end = True
-            return None if is_json(current.value()) else current
-        return current
+        return None if fragment.name and _names_another_tool(fragment, current) else current
 
     def _find_by_id(self, fragment: _Fragment, current: _CallState | None) -> _CallState | None:
         known = self._by_id.get(fragment.id)

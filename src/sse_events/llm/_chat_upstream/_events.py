@@ -3,6 +3,7 @@
 from itertools import count
 from typing import Any, NamedTuple
 
+from .._converting._arguments import stops_short
 from .._converting._output import JSONArray, OutputLimit, Text
 from .._converting._streamed import Pieces, StreamedText
 from .._converting._writer import Call, TextKind
@@ -168,6 +169,11 @@ class OutputCall(Call):
         arguments = _WrappedInput(limit, self._sent) if wrapped else self._sent
         super().__init__(item["call_id"], name, custom, arguments)
 
+    def stops_short(self) -> bool:
+        if self.arguments is self._sent:
+            return super().stops_short()
+        return stops_short(self.arguments.value(), may_be_text=True)
+
     def close(self) -> None:
         if self.arguments is self._sent:
             return super().close()
@@ -198,5 +204,7 @@ class OutputCall(Call):
             return unwrap_input(self.arguments.value())
         text = self._sent.value()
         if self._kind.form == "object":
-            return loads(text.encode(errors="replace"), ANY) if is_json(text) else {}
+            if is_json(text):
+                return loads(text.encode(errors="replace"), ANY)
+            return text if self.whole else {}
         return text

@@ -81,7 +81,7 @@ class ChatReader(UpstreamReader):
 
     def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
         if not chunk.choices and self._says_nothing(chunk):
-            if not (_is_heartbeat(chunk, frame) or self._is_unknown_type(chunk.type, frame)):
+            if not (self._is_unknown_type(chunk.type, frame) or _is_heartbeat(chunk, frame)):
                 raise WrongShapeError
             self._progress.see_skipped()
         self._read_chunk(chunk)

@@ -3,15 +3,28 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .._protocol._json import is_json
 
 T = TypeVar("T")
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
+# A model may use single quotes, or forget to escape a quote. So a string starts only where a value
+# can, and ends only at a quote that JSON can go on from. For valid JSON that changes nothing.
+_STRING = "|".join(
+    rf"{quote}(?:[^{quote}\\]++|\\.|{quote}(?!\s*+(?:[,:}}\]]|\Z)))*+{quote}" for quote in "\"'"
+)
 _STRINGS = re.compile(_STRING, re.DOTALL)
-_UP_TO_AN_OPEN_STRING = re.compile(rf'(?:[^"]++|{_STRING})*+', re.DOTALL)
+_UP_TO_A_LOOSE_QUOTE = re.compile(
+    rf"(?:{_STRING})?+(?:[^\"'{{\[,:]++|[{{\[,:]\s*+(?:{_STRING})?+)*+", re.DOTALL
+)
+_has_its_closing_quote = re.compile(
+    r""" "(?:[^"\\]++|\\.)*+" | '(?:[^'\\]++|\\.)*+' """, re.DOTALL | re.VERBOSE
+).match
+_opens_an_object = re.compile(r'\s*+\{\s*+(?:"|\Z)').match
+_is_placeholder = re.compile(r"\s*+(?:null|\{\s*+\})?\s*+").fullmatch
+_backward_tokens = re.compile(r'[{}]|"(?:[^"]++|"\\)*+"?').finditer  # Braces and strings.
+_next_token = re.compile(r"\S").search
 _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]++|\\.?)*+"?)|\s+', re.DOTALL)
 _CLOSERS = {"{": "}", "[": "]", '"': '"'}
 
@@ -21,20 +34,29 @@ def is_nothing(arguments: str) -> bool:
     return arguments.strip() in ("", "null")
 
 
-def stops_short(arguments: str) -> bool:
-    """Whether JSON ends inside a string or a bracket. JSON that is only invalid does not."""
+def is_placeholder(arguments: str) -> bool:
+    """Whether they are nothing or `{}`, which some servers send beside the real ones."""
+    return bool(_is_placeholder(arguments))
+
+
+def stops_short(arguments: str, may_be_text: bool = False) -> bool:
+    """Whether JSON ends inside a string or a bracket. JSON that is only invalid does not.
+
+    `may_be_text` is for a custom tool, whose input a model may give with no JSON object around it.
+    """
     text = arguments.strip()
-    if text[:1] not in _CLOSERS or is_json(text):
+    if text[:1] not in _CLOSERS or is_json(text) or (may_be_text and not _opens_an_object(text)):
         return False
     opener, closer = text[0], _CLOSERS[text[0]]
-    match = _UP_TO_AN_OPEN_STRING.match(text)
+    match = _UP_TO_A_LOOSE_QUOTE.match(text)
     assert match is not None
-    if match.end() < len(text):
-        # A quote where no string can start is one that the model forgot to escape.
-        is_stray = match[0].rstrip()[-1:] not in "{[,:"
-        return not (is_stray and text.endswith(closer))
-    structure = _STRINGS.sub("", text)
-    return structure.count(opener) > structure.count(closer)
+    clear, rest = match[0], text[match.end() :]
+    if rest and clear.rstrip()[-1:] in "{[,:" and not _has_its_closing_quote(rest):
+        return True
+    structure = _STRINGS.sub("", clear)
+    # After a stray quote, strings cannot be told from brackets, so only the last character counts.
+    is_open = structure.count(opener) > structure.count(closer)
+    return is_open and not (rest and text.endswith(closer))
 
 
 def without_spaces(arguments: str) -> str:
@@ -42,12 +64,69 @@ def without_spaces(arguments: str) -> str:
     return _STRING_OR_SPACE.sub(r"\1", arguments)
 
 
+def _number(text: str) -> float:
+    return int(value) if (value := float(text)).is_integer() else value
+
+
+_DECODER = json.JSONDecoder(parse_float=_number)
+
+
 def meaning(arguments: str) -> str:
-    """A text that is the same for arguments that differ only in spaces, escapes or key order."""
+    """A text that is the same for all spellings of a value: spaces, escapes, key order, `1.0`."""
     try:
-        return json.dumps(json.loads(arguments), sort_keys=True)
+        return json.dumps(_DECODER.decode(arguments), sort_keys=True)
     except (ValueError, RecursionError):
         return without_spaces(arguments)
+
+
+def one_copy(joined: str, last: str, cumulative: bool) -> str:
+    """The arguments, if their pieces do not join into JSON because they repeat each other.
+
+    `cumulative` says that each piece started with the one before. Only the end can tell: `{"p":`
+    and `{"p":1}}` look cumulative, and are ordinary pieces. Any others are returned as they are.
+    """
+    if joined == last or is_json(joined) or not joined.lstrip().startswith("{"):
+        return joined
+    before, is_whole = joined.removesuffix(last), is_json(last)
+    grew = cumulative and (is_whole or not joined.startswith(last))
+    if grew or (is_whole and last.startswith(before)):
+        return last
+    try:
+        return _last_snapshot(joined) or joined
+    except (ValueError, RecursionError):
+        return joined
+
+
+def last_object(text: str) -> str:
+    """The JSON object with which a text ends, whatever comes before it. Else nothing."""
+    depth = 0
+    for token in _backward_tokens(text[::-1]):
+        depth += (token[0] == "}") - (token[0] == "{")
+        if depth <= 0:
+            return found if is_json(found := text[-token.end() :]) and token[0] == "{" else ""
+    return ""
+
+
+def _last_snapshot(text: str) -> str | None:
+    """The last of several JSON values in a row, if each has all that the one before it has."""
+    latest: Any = {}
+    latest_text, end = "{}", 0
+    while token := _next_token(text, end):
+        value, end = _DECODER.raw_decode(text, token.start())
+        if value not in (None, {}):
+            if not _extends(value, latest):
+                return None
+            latest, latest_text = value, text[token.start() : end]
+    return latest_text
+
+
+def _extends(new: Any, old: Any) -> bool:
+    match new, old:
+        case dict(), dict():
+            return all(key in new and _extends(new[key], each) for key, each in old.items())
+        case list(), list():
+            return len(new) >= len(old) and all(map(_extends, new, old))
+    return type(new) is type(old) and str(new).startswith(str(old))
 
 
 class Repeats(Generic[T]):

@@ -11,6 +11,7 @@ from typing import Literal
 from .._protocol._common import Citation, Logprob, Object
 from .._protocol._json import dumps
 from .._reading._progress import Progress
+from ._arguments import stops_short
 from ._failure import Failure
 from ._options import ReplyOptions
 from ._output import OutputLimit, ReasoningBuilder, Text
@@ -29,6 +30,9 @@ class Call:
         self.custom = custom  # The arguments are free text, and not JSON.
         self.arguments = arguments
         self.whole = False
+
+    def stops_short(self) -> bool:
+        return not self.custom and stops_short(self.arguments.value())
 
     def close(self) -> None:
         self.whole = True

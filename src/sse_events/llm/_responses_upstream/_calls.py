@@ -4,7 +4,16 @@ A call's arguments may come in deltas, in its `added` or `done` events, in the t
 of these. The writer is told of each character once, and a finished value has the last word.
 """
 
-from .._converting._arguments import Repeats, is_nothing, meaning, stops_short, without_spaces
+from .._converting._arguments import (
+    Repeats,
+    is_nothing,
+    is_placeholder,
+    last_object,
+    meaning,
+    one_copy,
+    stops_short,
+    without_spaces,
+)
 from .._converting._failure import WrongShapeError
 from .._converting._output import OutputLimit, Text
 from .._converting._writer import Writer
@@ -14,6 +23,8 @@ from .._reading._fast_path import Sink
 from .._reading._outcome import Reason
 from .._reading._progress import Progress
 from ._items import ItemState
+
+_MAX_WITHHELD = 64
 
 
 def _value(item: Item) -> str | None:
@@ -30,9 +41,29 @@ def _so_far(state: ItemState) -> str:
     return state.arguments.value() if state.arguments else ""
 
 
+def _announced(state: ItemState) -> str:
+    text = state.announced.get((state.type, 0))
+    return text.value() if text else ""
+
+
 def _was_cut(state: ItemState) -> bool:
-    """Some servers mark a call as completed although a token limit cut it."""
-    return state.status == "incomplete" or (not _is_custom(state) and stops_short(_so_far(state)))
+    """Some servers mark a call, or its response, as completed although a token limit cut it."""
+    if state.status == "incomplete":
+        return True
+    # Only JSON shows by itself that it has ended. Free text does not, and nor does nothing.
+    arguments = _so_far(state)
+    if arguments and not _is_custom(state):
+        return stops_short(arguments)
+    is_open = state.status == "in_progress" and not state.done
+    return is_open or not is_nothing(state.withheld)
+
+
+def _without_null(state: ItemState, delta: str) -> str:
+    """What to send of a function's first deltas. `null` must go as `{}`, so its start is held."""
+    text = delta if state.withheld.strip() == "null" else state.withheld + delta
+    may_be_null = len(text) <= _MAX_WITHHELD and "null".startswith(text.strip())
+    state.withheld = text if may_be_null else ""
+    return "" if may_be_null else text
 
 
 def _rest(state: ItemState, whole: str) -> str | None:
@@ -70,11 +101,13 @@ class ResponsesCalls:
         """Add a delta, and return where the next may go."""
         if state.call and state.call.whole:
             return None
-        state.arguments = state.arguments or Text(self._limit)
-        if delta == "null" and state.arguments.is_empty and not _is_custom(state):
-            return None
-        state.arguments.add(delta)
-        return state.arguments.add
+        arguments = state.arguments = state.arguments or Text(self._limit)
+        if arguments.is_empty and not _is_custom(state):
+            state.first = delta = _without_null(state, delta)
+            if not delta:
+                return None
+        arguments.add(delta)
+        return arguments.add
 
     def read_added(self, state: ItemState, item: Item) -> None:
         """Arguments here are kept for the end: some servers send them as deltas as well."""
@@ -95,20 +128,28 @@ class ResponsesCalls:
 
     def finish_arguments(self, state: ItemState, whole: str | None) -> None:
         """Send what the deltas left out of the finished value, or put them right."""
-        if not whole or (is_nothing(whole) and not _is_custom(state)):
+        if whole is None:
             return
+        stands_in = not whole or (is_placeholder(whole) and not _is_custom(state))
+        if stands_in:
+            if not is_placeholder(_announced(state)):
+                self._send_announced(state)
+            if is_nothing(whole):
+                return
+        state.withheld = ""
+        state.has_value |= not stands_in
         rest = _rest(state, whole)
         if rest:
             self.add(state, rest)
-        elif rest is None and not self._is_only_cut_shorter(state, whole):
+        elif rest is None and not (stands_in or self._is_only_cut_shorter(state, whole)):
             self._correct(state, state.name, whole)
 
     def close(self, states: list[ItemState]) -> None:
         """Close the calls that are whole. One that was cut makes the response incomplete."""
         for state in states:
-            announced = state.announced.get((state.type, 0))
-            if announced and (rest := _rest(state, announced.value())):
-                self.add(state, rest)
+            self._send_announced(state)
+            if not (state.has_value or _is_custom(state)):
+                self._unrepeat(state)
         for state in self._repeats.release(lambda each: (each.call_id, each.name, _so_far(each))):
             self._announce(state)
         completed = self._progress.verdict is Reason.COMPLETED
@@ -121,6 +162,23 @@ class ResponsesCalls:
                 self._progress.see_cut()
             elif completed or (not state.call.custom and is_json(_so_far(state))):
                 state.call.close()
+
+    def _send_announced(self, state: ItemState) -> None:
+        if (announced := _announced(state)) and (rest := _rest(state, announced)):
+            self.add(state, rest)
+
+    def _unrepeat(self, state: ItemState) -> None:
+        """With no finished value, only the deltas themselves show that they repeat each other."""
+        joined = _so_far(state)
+        if self._progress.verdict is not Reason.COMPLETED or is_json(joined):
+            return
+        # The fast path notes no deltas, so the first and the last must stand for them all.
+        first, last = state.first, last_object(joined)
+        if joined.removesuffix(last).rstrip().endswith((":", "[", ",")):
+            return  # It may as well be a value inside arguments that were cut.
+        cumulative = bool(first) and joined.startswith(first * 2) and last.startswith(first)
+        if (kept := one_copy(joined, last, cumulative)) != joined:
+            self._correct(state, state.name, kept)
 
     def _is_only_cut_shorter(self, state: ItemState, whole: str) -> bool:
         """The item of a call that was cut may have less than its deltas had."""

@@ -45,6 +45,9 @@ class ItemState:
     call_id: str | None = None
     name: str = ""
     status: str | None = None
+    has_value: bool = False  # An event has given its finished arguments.
+    first: str = ""  # Its first delta.
+    withheld: str = ""  # Deltas that may yet spell `null`.
     call: Call | None = None  # Once the writer has been told of it.
     arguments: Text | None = None  # The call's, or until there is one, those that are held.
 
