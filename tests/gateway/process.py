@@ -74,10 +74,15 @@ class Gateway:
         return list(iter(lambda: (line := self.log())["path"] != "/mark" and line, False))
 
     def metrics(self, headers=()):
-        """Each sample's value, by its name and labels as they are written."""
-        lines = self.request("GET", "/metrics", headers=headers).body.decode().splitlines()
-        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
-        return {name.removeprefix("sse_events_"): float(value) for name, _, value in samples}
+        """Each sample's value, by its name and its labels' values, with spaces between them."""
+        from prometheus_client.parser import text_string_to_metric_families
+
+        text = self.request("GET", "/metrics", headers=headers).body.decode()
+        return {
+            " ".join([name.removeprefix("sse_events_"), *labels.values()]): value
+            for family in text_string_to_metric_families(text)
+            for name, labels, value, *_ in family.samples
+        }
 
     def limit(self, name, value):
         """Lower one of the process's resource limits, on Linux."""

@@ -40,6 +40,12 @@ def test_one_byte_more_after_decompression_is_413(gateway, upstream, path, encod
     assert gateway.ended() == (413, "body_too_large")
 
 
+def test_a_limit_far_past_the_memory_takes_none_of_it(gateway_with, upstream):
+    gateway = gateway_with("--max-body-bytes", str(10**15))
+    gateway.request("POST", "/v1/files", gzip.compress(b"a"), [("Content-Encoding", "gzip")])
+    assert gateway.ended() == (200, "completed")
+
+
 def test_a_bomb_is_refused_without_being_unpacked(gateway):
     frame = zstd.compress(bytes(2**24))
     body = frame * (LIMIT // len(frame))  # Tens of gigabytes.

@@ -74,6 +74,13 @@ def test_convert_replays_a_capture(
     assert fresh.sub(b"", replayed) == fresh.sub(b"", response.body)
 
 
+def test_a_replay_breaks_where_the_connection_did(capturing, folder_of, upstream, capsys):
+    upstream.plays(lambda turn: (turn.start(Chat.opening), turn.hang_up()))
+    with capturing() as gateway:
+        assert main(["convert", str(folder_of(gateway.post()))]) == 1
+    assert "broken at frame 1" in capsys.readouterr().err
+
+
 def test_a_request_that_is_refused_is_captured_unpacked(capturing, folder_of):
     with capturing() as gateway:
         headers = [("Content-Encoding", "gzip")]
@@ -102,7 +109,7 @@ def test_a_key_is_in_no_capture_even_if_it_is_quoted_in_two_reads(
     capturing, folder_of, upstream, tmp_path, path, held
 ):
     def script(turn):
-        turn.start(b"Bad key " + KEY[:5].encode(), status=401)
+        turn.start(b"Bad key".ljust(99) + KEY[:5].encode(), status=401)
         saved = "captures/*/upstream-response.body"
         eventually(lambda: any(file.stat().st_size for file in tmp_path.glob(saved)))
         turn.send(KEY[5:].encode() + b".", b"")
@@ -110,7 +117,7 @@ def test_a_key_is_in_no_capture_even_if_it_is_quoted_in_two_reads(
     upstream.plays(script)
     with capturing(*["--api-key-env", "KEY"] * held) as gateway:
         folder = folder_of(gateway.post(path, [("Authorization", f"Bearer {KEY}")] * (not held)))
-    assert bodies(folder)[2] == b"Bad key [redacted]."
+    assert bodies(folder)[2] == b"Bad key".ljust(99) + b"[redacted]."
     assert not any(KEY in file.read_text() for file in folder.iterdir())
 
 

@@ -19,7 +19,7 @@ from tests.gateway.process import (
     raw_post,
     read_until,
 )
-from tests.gateway.upstream import Chat, Turn, Upstream, whole
+from tests.gateway.upstream import Chat, Turn, Upstream, chunk, whole
 
 MIB = 1024 * 1024
 SMALL_BUDGET = "--max-pending-bytes", "1000000", "--metrics", "--quiet-health"
@@ -87,12 +87,13 @@ class Unhurried(Turn):
         self.server.requests.append(self.path)
         self.server.wait_for("answer")
         self.close_connection = True
-        self.reply(status=429)
+        self.stream(whole(Chat))
+        self.server.reads or self.rfile.read(left)  # To close with it unread would be a reset.
 
 
 @linux_only
 @pytest.mark.parametrize(
-    ("field", "reads"), [("input", True), ("input", False), ("instructions", True)]
+    ("field", "reads"), [("input", True), ("input", False), ("instructions", True), ("model", True)]
 )
 def test_small_requests_that_swell_to_the_limit_stay_within_bounds(field, reads):
     body = gzip.compress(ask(**{field: "x" * 63 * MIB}))
@@ -101,15 +102,15 @@ def test_small_requests_that_swell_to_the_limit_stay_within_bounds(field, reads)
         gateway.limit("DATA", 1200 * MIB)
         asked = [clients.submit(gateway.request, "POST", CONVERTED, body, GZIP) for _ in range(6)]
         eventually(lambda: len(upstream.requests) + sum(each.done() for each in asked) == 6)
-        assert gateway.mebibytes("VmHWM") < 800
-        if field == "input" and reads:  # Nothing of them is needed once they are sent.
+        if reads:  # Nothing of them is needed once they are sent.
             eventually(lambda: gateway.mebibytes("VmRSS") < 150)
         else:
             assert 1 <= len(upstream.requests) <= 4
         for _ in asked:
             upstream.notes.put("answer")
-        statuses = [each.result().status for each in asked]
-        assert statuses.count(503) == 6 - len(upstream.requests)
+        statuses, sent = sorted(each.result().status for each in asked), len(upstream.requests)
+        assert statuses == [200] * sent + [503] * (6 - sent)
+        assert gateway.mebibytes("VmHWM") < 800
         eventually(lambda: gateway.mebibytes("VmRSS") < 150)
 
 
@@ -120,6 +121,65 @@ def test_a_large_body_that_is_refused_is_let_go_at_once(upstream, text):
     with Gateway(upstream.url) as gateway:
         assert {gateway.request("POST", CONVERTED, body, GZIP).status for _ in range(4)} == {400}
         eventually(lambda: gateway.mebibytes("VmRSS") < 100)
+
+
+def says(content):
+    return ask(input=[{"role": "user", "content": content}])
+
+
+COSTLY = {
+    "audio-url": lambda: says(
+        [{"type": "input_audio", "audio_url": "data:audio/" + "a" * 200_000}]
+    ),
+    "namespace": lambda: ask(
+        tools=[
+            {
+                "type": "namespace",
+                "name": "n",
+                "description": "d" * 60_000,
+                "tools": [{"type": "function", "name": f"f{n}"} for n in range(2000)],
+            }
+        ]
+    ),
+    "dropped-field": lambda: ask(more=0).replace(b"0", b"[" + b"[]," * 5_000_000 + b"0]"),
+    "read-field": lambda: ask(tools=0).replace(b"0", b"[" + b"[]," * 5_000_000 + b"0]"),
+    "depth": lambda: ask(more=0).replace(b"0", b"[" * 100_000 + b"]" * 100_000),
+}
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("audio-url", 400),
+        ("namespace", 200),
+        ("dropped-field", 200),
+        ("read-field", 400),
+        ("depth", 400),
+    ],
+)
+def test_a_request_that_could_be_costly_is_served_or_refused_under_a_cap(upstream, name, status):
+    upstream.plays(lambda turn: turn.stream(whole(Chat)))
+    with Gateway(upstream.url) as gateway:
+        gateway.limit("DATA", 300 * MIB)
+        gateway.limit("CPU", 5)
+        assert gateway.request("POST", CONVERTED, COSTLY[name]()).status == status
+
+
+@linux_only
+@both_routes
+@pytest.mark.parametrize("name", ["comments", "unread-field"])
+def test_a_frame_that_could_be_costly_passes_under_a_cap(upstream, path, name):
+    frame = {
+        "comments": b": error\n" + b":\n" * 2_000_000 + b"\n",
+        "unread-field": chunk(more=None).replace(b"null", b"[" + b"[]," * 5_000_000 + b"0]", 1),
+    }[name]
+    upstream.plays(lambda turn: turn.stream(Chat.opening, frame, whole(Chat)))
+    with Gateway(upstream.url) as gateway:
+        gateway.limit("DATA", 250 * MIB)
+        gateway.limit("CPU", 5)
+        gateway.post(path)
+        assert gateway.ended() == (200, "completed")
 
 
 @linux_only

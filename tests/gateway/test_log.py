@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -29,13 +30,20 @@ def test_each_response_has_the_id_of_its_line(gateway, upstream):
 @pytest.mark.parametrize("header", ["X-Request-Id", "request-id", "apim-request-id"])
 @pytest.mark.parametrize("status", [200, 429], ids=["in-the-stream", "http-error"])
 def test_the_line_has_the_upstreams_error_code_and_id(gateway, upstream, path, header, status):
-    body = Chat.opening + Chat.error if status == 200 else Chat.error.removeprefix(b"data: ")
+    body = Chat.opening + Chat.error if status == 200 else Assembler().feed(Chat.error)[0].data
     headers = [*(SSE if status == 200 else JSON), (header, "up-1")]
     upstream.plays(lambda turn: turn.reply(body, status, headers))
     gateway.post(path)
     line = gateway.log()
     assert (line["upstream_error_code"], line["upstream_request_id"]) == ("overloaded", "up-1")
     assert "Try later" not in json.dumps(line)
+
+
+@both_routes
+def test_a_clients_key_in_the_place_of_a_code_is_not_logged(gateway, upstream, path):
+    upstream.plays(lambda turn: turn.reply(b'{"error": {"code": "sk-own-key"}}', 401))
+    gateway.post(path, [("Authorization", "Bearer sk-own-key")])
+    assert gateway.log()["upstream_error_code"] == "[redacted]"
 
 
 @both_routes
@@ -65,6 +73,26 @@ def test_a_name_from_a_client_cannot_command_a_terminal(gateway, upstream, name)
     gateway.post(**{name: 1})
     line = gateway.lines.get(timeout=PATIENCE).removesuffix("\n")
     assert (line.isascii(), line.isprintable(), json.loads(line)["dropped"]) == (True, True, [name])
+
+
+@both_routes
+def test_the_line_shows_how_long_a_frame_trickled_in(gateway, upstream, path):
+    def script(turn):
+        turn.start(Chat.opening)
+        upstream.wait_for("opened")
+        for byte in (frame := Chat.text("Hello"))[:20]:
+            turn.send(bytes([byte]))
+            time.sleep(0.02)
+        turn.send(frame[20:], Chat.ending(), b"")
+
+    upstream.plays(script)
+    with gateway.open("POST", path, ask(path)) as response:
+        response.read(1)
+        upstream.notes.put("opened")
+        response.read()
+    stats = gateway.log()["stats"]
+    assert stats["longest_frame_gap"] >= 0.4
+    assert stats["longest_frame_gap"] > stats["longest_gap"]
 
 
 def test_quiet_health_leaves_out_only_the_checks_that_succeed(gateway_with):

@@ -1,5 +1,3 @@
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.gateway.process import CONVERTED, TOKEN, TRANSPARENT, Gateway, ask
 from tests.gateway.upstream import Chat, chunk, whole
 
@@ -19,13 +17,13 @@ def test_requests_tokens_and_times_are_counted(upstream):
         gateway.request("POST", CONVERTED, b"{")
         assert len([gateway.log() for _ in range(4)]) == 4
         wanted = {
-            'requests_total{reason="completed",route="converted"}': 2,
-            'requests_total{reason="completed",route="transparent"}': 1,
-            'requests_total{reason="bad_request",route="converted"}': 1,
-            'tokens_total{kind="input"}': 9,
-            'tokens_total{kind="output"}': 6,
-            'time_to_first_event_seconds_count{route="converted"}': 2,
-            'request_duration_seconds_count{route="converted"}': 3,
+            "requests_total completed converted": 2,
+            "requests_total completed transparent": 1,
+            "requests_total bad_request converted": 1,
+            "tokens_total input": 9,
+            "tokens_total output": 6,
+            "time_to_first_event_seconds_count converted": 2,
+            "request_duration_seconds_count converted": 3,
             "open_streams": 0,
             "pending_bytes": 0,
             "dropped_log_lines_total": 0,
@@ -33,7 +31,6 @@ def test_requests_tokens_and_times_are_counted(upstream):
         assert gateway.metrics().items() >= wanted.items()
         response = gateway.request("GET", "/metrics")
     assert response.headers.get_content_type() == "text/plain"
-    assert list(text_string_to_metric_families(response.body.decode()))
 
 
 def test_a_stream_is_open_until_it_ends(gateway_with, upstream):

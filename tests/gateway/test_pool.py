@@ -66,11 +66,13 @@ def test_an_upstream_that_closes_just_after_each_stream_loses_no_request(upstrea
     assert (statuses, len(upstream.requests)) == ([200] * 30, 30)
 
 
-def test_keeping_a_connection_after_json_is_no_promise_about_streams(upstream):
-    upstream.plays(lambda turn: stream_then_close(turn, 0.03) if turn.body else turn.reply())
+@pytest.mark.parametrize("label", ["application/json", "text/plain"])
+def test_keeping_a_connection_after_a_document_is_no_promise_about_streams(upstream, label):
+    upstream.plays(lambda turn: turn.reply(headers=[("Content-Type", label)]))
     with Gateway(upstream.url) as gateway:
         assert [gateway.request("GET", "/v1/models").status for _ in range(3)] == [200] * 3
         assert count_connections(upstream) == 1
+        upstream.plays(lambda turn: stream_then_close(turn, 0.03))
         assert [gateway.post().status for _ in range(5)] == [200] * 5
 
 

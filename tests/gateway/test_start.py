@@ -28,8 +28,9 @@ URL = "http://127.0.0.1:8080/v1"
         (["--api-key-env", "KEY", "--host", ""], "add --client-token-env"),
         (["--header", "api-key: secret", "--host", "0.0.0.0"], "add --client-token-env"),
         (["--upstream", f"{URL}?key=secret", "--host", "0.0.0.0"], "add --client-token-env"),
+        (["--header", "X-ApiToken: secret", "--host", "0.0.0.0"], "add --client-token-env"),
+        (["--upstream", f"{URL}?subscriptionKey=secret", "--host", ""], "add --client-token-env"),
         (["--header", "secret"], "NAME: VALUE"),
-        (["--header", "api-key:", "secret"], "in quotes"),
         (["--header", "api key: secret"], "NAME: VALUE"),
         (["--header", "X-A: secret\r\nX-B: 1"], "one line of ASCII"),
         (["--header", "host: secret"], "cannot set host"),
@@ -64,12 +65,36 @@ def test_a_bad_setting_is_named_and_no_secret_is_shown(monkeypatch, capsys, flag
 
 
 @pytest.mark.parametrize(
-    "flags", [["--port", "65536"], ["--idle-timeout", "0"], ["--grace-period", "nan"]], ids=" ".join
+    "flags",
+    [
+        ["--port", "65536"],
+        ["--idle-timeout", "0"],
+        ["--grace-period", "nan"],
+        ["--max-body-bytes", "9" * 30],
+    ],
+    ids=" ".join,
 )
 def test_a_number_out_of_range_is_a_usage_error(capsys, flags):
     with pytest.raises(SystemExit, match="2"):
         main(["gateway", "--upstream", URL, "--protocol", "chat", *flags])
     assert f"{flags[0]}: expected" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--api-key=secret"], "--api-key"),
+        (["--client-token", "secret"], "--client-token"),
+        (["-H", "api-key: secret"], "-H"),
+        (["--header", "api-key:", "secret"], "Are quotes missing?"),
+    ],
+)
+def test_a_mistyped_flag_is_named_without_its_value(capsys, flags, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(["gateway", "--upstream", URL, "--protocol", "chat", *flags])
+    shown = capsys.readouterr().err
+    assert shown.rstrip().endswith(message)
+    assert "secret" not in shown
 
 
 def settings_for(monkeypatch, *flags, **variables):

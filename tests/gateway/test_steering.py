@@ -91,6 +91,30 @@ def test_a_held_key_that_the_upstream_quotes_goes_no_further(
     assert KEY not in f"{response.body}{response.headers}{gateway.log()}"
 
 
+@pytest.mark.parametrize(
+    "spelling", ["sk-a/b+c12==", r"sk-a\/b\u002Bc12\u003d=", "sk-a%2Fb%2bc12%3D%3D"]
+)
+def test_a_key_is_known_however_it_is_escaped(gateway_with, upstream, spelling):
+    gateway = gateway_with("--header", "X-Credentials: sk-a/b+c12==")
+    body = b'{"error": {"message": "Not %b."}}' % spelling.encode()
+    upstream.plays(lambda turn: turn.reply(body, 401, [("Location", f"/?key={spelling}")]))
+    response = gateway.post()
+    assert error_of(response)["message"] == "Not [redacted]."
+    assert (response.headers["Location"], gateway.ended()[0]) == ("/?key=[redacted]", 401)
+
+
+def test_a_proxy_that_quotes_the_request_gives_nothing_away(upstream):
+    flags = "--header", "X-Pass-Phrase: correct-horse-battery"
+    with (
+        Upstream() as proxy,
+        Gateway(upstream.url, "--proxy", with_login(proxy), *flags) as gateway,
+    ):
+        proxy.plays(lambda turn: turn.reply(str(turn.headers).encode(), 503))
+        message = error_of(gateway.post())["message"]
+    assert "Proxy-Authorization: Basic [redacted]" in message
+    assert "X-Pass-Phrase: [redacted]" in message
+
+
 @both_routes
 def test_plain_http_goes_through_the_proxy_with_its_login(upstream, path):
     with Upstream() as proxy, Gateway(upstream.url, "--proxy", with_login(proxy)) as gateway:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tracemalloc
 
 import pytest
 from openai.types.chat import ChatCompletion
@@ -216,6 +217,40 @@ def test_overrides_set_and_remove_fields_last():
 def test_echo_bytes_count_what_a_response_repeats_and_not_the_history():
     exchange = to_chat({"role": "user", "content": "x" * 9000}, instructions="y" * 1000)
     assert 1000 < exchange.echo_bytes < 1100
+
+
+def test_the_largest_fields_are_not_repeated_past_a_limit():
+    exchange = to_chat(instructions="y" * 2**20, user="me", model="m" * 9999, stream=False)
+    relay = exchange.relay()
+    response = json.loads(
+        relay.feed(b'{"choices": [{"message": {"content": "a"}}]}') + relay.finish()
+    )
+    assert (response["instructions"], response["user"], len(response["model"])) == (
+        None,
+        "me",
+        1024,
+    )
+    assert len(exchange.body["messages"][0]["content"]) == 2**20
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        [{"type": "function", "name": "f", "parameters": {"enum": [{}] * 100_000}}],
+        [{"type": "custom", "name": f"f{number}"} for number in range(5000)],
+    ],
+    ids=["schema", "names"],
+)
+def test_a_relay_holds_no_more_of_its_request_than_echo_bytes_says(tools):
+    body = json.dumps({"input": "hi", "tools": tools})
+    tracemalloc.start()
+    exchange = translate_request(body, to="chat")
+    said, relay = exchange.echo_bytes, exchange.relay()
+    del exchange
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert relay.outcome is None
+    assert held < 1.5 * said + 50_000
 
 
 def test_dropped_names_are_bounded():

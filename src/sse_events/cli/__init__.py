@@ -5,6 +5,7 @@ and `run` imports whatever is optional or slow to load, then does the work or ra
 """
 
 import argparse
+import re
 from collections.abc import Sequence
 
 from .._backend import BACKEND
@@ -45,5 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.configure(
             commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         )
-    args = parser.parse_args(argv)
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:  # After a mistyped flag comes its value, which may be a key.
+        flag = re.match(r"--[a-z-]+(?==|$)|-[A-Za-z]$", unknown[0])
+        parser.error(
+            f"unrecognized argument: {flag[0] if flag else 'a word too many. Are quotes missing?'}"
+        )
     return exit_status(_piped(args), lambda: COMMANDS[args.command].run(args))

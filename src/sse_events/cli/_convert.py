@@ -8,7 +8,7 @@ from ._capture import HEAD_BYTES, ends_inside_frame, refuse_other_formats
 from ._shell import CommandError, UsageError, add_input, add_limits, needs_extra, read_chunks, write
 
 if TYPE_CHECKING:
-    from ..llm import Relay
+    from ..llm import Reason, Relay
 
 PROTOCOLS = ("chat", "responses")
 
@@ -33,16 +33,22 @@ def run(args: argparse.Namespace) -> None:
 
     limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
     if is_folder:
-        source, exchange, response = load(Path(args.file))
+        source, exchange, response, interruption = load(Path(args.file))
         if args.source not in (None, source) or args.target == source:
             raise UsageError(f"the captured upstream speaks {source}: leave out --from and --to")
-        _convert(exchange.relay(**limits), str(response), source, args)
+        _convert(exchange.relay(**limits), str(response), source, args, interruption)
     else:
         converter = ChatToResponses if args.source == "chat" else ResponsesToChat
         _convert(converter(**limits), args.file, args.source, args)
 
 
-def _convert(relay: "Relay", path: str, source: str, args: argparse.Namespace) -> None:
+def _convert(
+    relay: "Relay",
+    path: str,
+    source: str,
+    args: argparse.Namespace,
+    interruption: "Reason | None" = None,
+) -> None:
     from ..llm import Reason
 
     head = b""
@@ -51,7 +57,7 @@ def _convert(relay: "Relay", path: str, source: str, args: argparse.Namespace) -
         write(relay.feed(chunk))
         if relay.outcome:
             break  # The next read may never return.
-    write(relay.finish())
+    write(relay.fail(interruption) if interruption else relay.finish())
 
     if relay.outcome and (message := relay.outcome.message):
         reason, stats = relay.outcome.reason, relay.stats

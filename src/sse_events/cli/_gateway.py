@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from io import StringIO
+from typing import Any, Literal, NamedTuple
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._shell import UsageError, escape, needs_extra, positive_int, seconds
@@ -38,9 +40,10 @@ def _switch(text: str) -> bool:
     return _SWITCH_WORDS[text.lower()]
 
 
-def _lines(text: str) -> list[str]:
-    """The values of a flag that may be repeated, as its variable has them."""
-    return [line for line in text.split("\n") if line.strip()]
+def _size(text: str) -> int:
+    if (size := positive_int(text)) > sys.maxsize // 4:
+        raise argparse.ArgumentTypeError(f"expected fewer bytes than {text}")
+    return size
 
 
 class Flag(NamedTuple):
@@ -48,6 +51,7 @@ class Flag(NamedTuple):
     about: str
     read: Callable[[str], Any] = str
     default: Any = None
+    kind: Literal["optional", "required", "repeatable", "switch"] = "optional"
 
     @property
     def name(self) -> str:
@@ -64,17 +68,17 @@ class Flag(NamedTuple):
 
 FLAGS = {
     "the upstream": [
-        Flag("--upstream URL", "its base URL, which usually ends in /v1 (required)"),
-        Flag("--protocol NAME", "what it speaks: chat or responses (required)", _protocol),
+        Flag("--upstream URL", "its base URL, which usually ends in /v1", kind="required"),
+        Flag("--protocol NAME", "what it speaks: chat or responses", _protocol, kind="required"),
         Flag("--api-key-env NAME", "the variable that holds its key"),
         Flag("--api-key-header NAME", "send the key in this header, not as a bearer token"),
-        Flag('--header "NAME: VALUE"', "add a header to each request; repeatable", _lines, ()),
+        Flag('--header "NAME: VALUE"', "add a header to each request", kind="repeatable"),
         Flag("--proxy URL", "reach it through this HTTP proxy"),
     ],
     "converted requests": [
         Flag("--model NAME", "name this model, whichever the client named"),
-        Flag("--set FIELD=JSON", "set a field, or with null remove it; repeatable", _lines, ()),
-        Flag("--pass FIELD", "forward a field that would be left out; repeatable", _lines, ()),
+        Flag("--set FIELD=JSON", "set a field, or with null remove it", kind="repeatable"),
+        Flag("--pass FIELD", "forward a field that would be left out", kind="repeatable"),
     ],
     "clients": [
         Flag("--host HOST", "listen on this address", str, "127.0.0.1"),
@@ -85,21 +89,19 @@ FLAGS = {
         Flag("--idle-timeout S", "give up on either side after this much silence", _period, 300),
         Flag("--keepalive S", "keep a silent converted stream alive this often", _period, 15),
         Flag("--grace-period S", "let requests finish for this long after SIGTERM", seconds, 25),
-        Flag("--max-body-bytes N", "refuse a larger request body", positive_int, 64 * MIB),
+        Flag("--max-body-bytes N", "refuse a larger request body", _size, 64 * MIB),
         Flag(
             "--max-pending-bytes N",
             f"hold no more request bytes at once (default: {MIN_DEFAULT_PENDING_BYTES}, "
             "or twice --max-body-bytes if that is more)",
-            positive_int,
+            _size,
         ),
-        Flag(
-            "--max-frame-bytes N", "convert no larger frame", positive_int, DEFAULT_MAX_FRAME_BYTES
-        ),
-        Flag("--max-output-bytes N", "convert no larger response", positive_int, 64 * MIB),
+        Flag("--max-frame-bytes N", "convert no larger frame", _size, DEFAULT_MAX_FRAME_BYTES),
+        Flag("--max-output-bytes N", "convert no larger response", _size, 64 * MIB),
     ],
     "watching it": [
-        Flag("--quiet-health", "log no successful /healthz or /metrics", _switch, False),
-        Flag("--metrics", "serve Prometheus metrics at /metrics", _switch, False),
+        Flag("--quiet-health", "log no successful /healthz or /metrics", _switch, False, "switch"),
+        Flag("--metrics", "serve Prometheus metrics at /metrics", _switch, False, "switch"),
         Flag("--capture DIR", "store the content of each request and response here"),
     ],
 }
@@ -111,21 +113,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add = parser.add_argument_group(title).add_argument
         for flag in flags:
             name, _, metavar = flag.usage.partition(" ")
-            about = flag.about + (f" (default: {flag.default})" if flag.default else "")
-            if flag.read is _switch:
-                add(name, action=argparse.BooleanOptionalAction, help=about)
-            elif flag.read is _lines:
-                # It takes the words that follow too. Without its quotes, `--header api-key: KEY`
-                # leaves the key as a stray argument, which argparse would print.
-                add(name, metavar=(metavar, ""), action="extend", nargs="+", help=about)
+            if flag.kind == "switch":
+                add(name, action=argparse.BooleanOptionalAction, help=flag.about)
             else:
-                add(name, metavar=metavar, type=flag.read, help=about)
+                remark = f"default: {flag.default}" if flag.default else flag.kind
+                about = flag.about if remark == "optional" else f"{flag.about} ({remark})"
+                action = "append" if flag.kind == "repeatable" else "store"
+                add(name, metavar=metavar, action=action, type=flag.read, help=about)
 
 
 def _from_environment(flag: Flag) -> Any:
     text = os.environ.get(flag.variable, "").strip()
+    if flag.kind == "repeatable":
+        return [line for line in StringIO(text) if line.strip()]
     # Kubernetes sets SSE_EVENTS_PORT to such a URL wherever a service is named sse-events.
-    if not text or (flag.read is _port and text.startswith("tcp://")):
+    if not text or (flag.key == "port" and text.startswith("tcp://")):
         return flag.default
     try:
         return flag.read(text)
@@ -137,7 +139,7 @@ def run(args: argparse.Namespace) -> None:
     for flag in (flag for flags in FLAGS.values() for flag in flags):
         if getattr(args, flag.key) is None:
             setattr(args, flag.key, _from_environment(flag))
-        if flag.about.endswith("(required)") and getattr(args, flag.key) is None:
+        if flag.kind == "required" and getattr(args, flag.key) is None:
             raise UsageError(f"the gateway needs {flag.name}, or {flag.variable}")
     with needs_extra("gateway"):
         from ..gateway import _options as read

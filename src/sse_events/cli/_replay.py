@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct, field, json
 
-from ..llm import Exchange, RequestError, translate_request
+from ..llm import Exchange, Reason, RequestError, translate_request
 from ._shell import CommandError
 
 T = TypeVar("T")
@@ -21,12 +21,14 @@ class _Settings(Struct):
 
 class _Log(Struct):
     upstream_status: int | None = 200
+    reason: str | None = None
 
 
 class Replay(NamedTuple):
     protocol: str  # The upstream's.
     exchange: Exchange
     response: Path  # The upstream's body.
+    interruption: Reason | None  # What cut that body short, which its bytes cannot show.
 
 
 def _read(path: Path, shape: type[T]) -> T:
@@ -52,9 +54,12 @@ def load(folder: Path) -> Replay:
     except RequestError as error:
         raise CommandError(f"the request is refused: {error}") from None
     log = folder / "log.json"
-    status = _read(log, _Log).upstream_status if log.exists() else 200
+    logged = _read(log, _Log) if log.exists() else _Log()
+    status = logged.upstream_status
     if status is None:
         raise CommandError(f"the upstream never answered: see {log}")
     if status >= 300:
         raise CommandError(f"the upstream answered with status {status}: see {response}")
-    return Replay(settings.protocol, exchange, response)
+    was_cut = logged.reason in (Reason.BROKEN, Reason.TIMEOUT, Reason.SHUTDOWN)
+    interruption = Reason(logged.reason) if logged.reason and was_cut else None
+    return Replay(settings.protocol, exchange, response, interruption)

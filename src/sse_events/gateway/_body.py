@@ -5,7 +5,7 @@ import gzip
 import sys
 import zlib
 from collections.abc import Callable
-from io import BytesIO
+from io import BufferedIOBase, BytesIO
 
 from aiohttp import HttpVersion11
 from aiohttp.http import HttpProcessingError
@@ -20,11 +20,22 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+_STEP_BYTES = 1024 * 1024
+
+
+def _read(file: BufferedIOBase, size: int) -> bytes:
+    """In steps, since one read would take all of `size` in memory at once."""
+    plain = BytesIO()
+    while step := file.read(min(size - plain.tell(), _STEP_BYTES)):
+        plain.write(step)
+    return plain.getvalue()
+
+
 # Each stops at `size` bytes of output, however much the input would make.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
-    "gzip": lambda body, size: gzip.GzipFile(fileobj=BytesIO(body)).read(size),
+    "gzip": lambda body, size: _read(gzip.GzipFile(fileobj=BytesIO(body)), size),
     "deflate": lambda body, size: zlib.decompressobj().decompress(body, size),
-    "zstd": lambda body, size: zstd.ZstdFile(BytesIO(body)).read(size),
+    "zstd": lambda body, size: _read(zstd.ZstdFile(BytesIO(body)), size),
 }
 
 

@@ -19,7 +19,7 @@ from ._budget import Claim
 from ._converted import Converted
 from ._download import Download
 from ._guard import check_client, check_target
-from ._headers import Headers, request_id
+from ._headers import Headers
 from ._log import describe
 from ._record import Record
 from ._refusal import RefusalError
@@ -30,7 +30,7 @@ from ._transparent import Transparent
 from ._upstream import Upload
 
 # A larger body takes long enough to translate that every stream would feel it.
-MAX_INLINE_BYTES = 1024 * 1024
+MAX_INLINE_BYTES = 256 * 1024
 _ENDPOINTS = {"chat": "/chat/completions", "responses": "/responses"}
 
 
@@ -49,7 +49,8 @@ class Call:
         self.record = Record(name, request.method, request.rel_url.raw_path)
         self.reply = Reply(request, self.record, services.settings.idle_timeout)
         self._claim = Claim(services.budget)
-        self._asking: asyncio.Timeout | None = None  # Set until the upstream's headers come.
+        # Ends the wait for the upstream's headers: for silence, or at once for a shutdown.
+        self._deadline: asyncio.Timeout | None = None
         self._interrupted = False
         self._upload: Upload | None = None
         self._download: Download | None = None
@@ -84,8 +85,8 @@ class Call:
     def interrupt(self) -> None:
         """Fail the request for a shutdown, in the way that its client can understand."""
         self._interrupted = True
-        if self._asking and not self._asking.expired():
-            self._asking.reschedule(0)
+        if self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(0)
         elif self._download:
             self._download.fail(Reason.SHUTDOWN)
 
@@ -106,30 +107,31 @@ class Call:
         check_target(request, self._settings)
 
         if services.captures:
-            self.reply.capture = services.captures.begin(record, request.headers)
+            self.reply.capture_to(services.captures.begin(record, request.headers))
         kind = Converted if record.route == "converted" else Transparent
         route = kind(self._settings, record, self.reply)
+        answer = await self._get_answer(route)
+        self._download = Download(answer, self._settings.idle_timeout, self.reply.capture)
+        with closing(self._download):
+            record.see_answer(answer)
+            headers = services.header_rules[record.route].for_client(answer.headers)
+            await route.answer(self._download, headers)
+
+    async def _get_answer(self, route: Route) -> ClientResponse:
         try:
-            async with asyncio.timeout(None) as self._asking:
+            async with asyncio.timeout(None) as self._deadline:
                 self._upload = await self._prepare(route)
                 if not self._interrupted:
                     now = asyncio.get_running_loop().time()
-                    self._asking.reschedule(now + self._settings.idle_timeout)
-                answer = await self._ask(self._upload)
+                    self._deadline.reschedule(now + self._settings.idle_timeout)
+                return await self._ask(self._upload)
         except TimeoutError:
             if self._interrupted:
                 raise RefusalError(503, Reason.SHUTDOWN, "The gateway is shutting down.") from None
-            raise RefusalError(
-                504, Reason.TIMEOUT, "The upstream did not answer in time."
-            ) from None
+            message = "The upstream did not answer in time."
+            raise RefusalError(504, Reason.TIMEOUT, message) from None
         finally:
-            self._asking = None
-        self._download = Download(answer, self._settings.idle_timeout, self.reply.capture)
-        with closing(self._download):
-            record.upstream_status, record.time_to_headers = answer.status, record.elapsed()
-            record.upstream_request_id = request_id(answer.headers)
-            headers = services.header_rules[record.route].for_client(answer.headers)
-            await route.answer(self._download, headers)
+            self._deadline = None
 
     async def _prepare(self, route: Route) -> Upload:
         """Make the upstream's body. The client's lives no longer than this."""

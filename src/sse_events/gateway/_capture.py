@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from multidict import CIMultiDictProxy
 
-from ._headers import CREDENTIALS
+from ._headers import client_keys
 from ._log import Log
 from ._record import Record
 from ._secrets import Secrets
@@ -39,8 +39,7 @@ class Captures:
 
     def begin(self, record: Record, headers: CIMultiDictProxy[str]) -> "Capture":
         settings = self._settings
-        clients = (value for name in CREDENTIALS for value in headers.getall(name, ()))
-        secrets = Secrets([*settings.secrets.values, *clients])
+        secrets = Secrets([*settings.secrets.values, *client_keys(headers)])
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{record.id}"
         capture = Capture(self._folder / name, record.id, secrets, self.spool, self._log)
         about = {
@@ -60,7 +59,6 @@ class Capture:
     def __init__(self, folder: Path, id: str, secrets: Secrets, spool: Spool[Part], log: Log):
         self.folder, self.failed = folder, False
         self._id, self._secrets, self._spool, self._log = id, secrets, spool, log
-        self._longest_secret = max(map(len, secrets.values), default=0)
         self._held: dict[Body, bytes] = {}  # The ends of chunks, where a secret may have begun.
 
     def save(self, body: Body, data: bytes) -> None:
@@ -69,7 +67,8 @@ class Capture:
 
     def append(self, body: Body, chunk: bytes) -> None:
         data = self._secrets.redact_bytes(self._held.get(body, b"") + chunk)
-        safe = max(len(data) - self._longest_secret, data.rfind(b"\n") + 1)
+        # No secret has white space in it, so a chunk that ends with a frame is saved whole.
+        safe = max(len(data) - (0 if data[-1:].isspace() else self._secrets.max_spelling), 0)
         self._held[body] = data[safe:]
         self.put(f"{body}.body", data[:safe])
 

@@ -38,10 +38,10 @@ class Converted(Route):
             )
         except RequestError as error:
             raise RefusalError(400, "bad_request", str(error), param=error.param) from None
-        if len(body) > FREE_ECHO_BYTES:
-            self.kept_bytes = max(exchange.echo_bytes - FREE_ECHO_BYTES, 0)
-        del body
-        self._record.dropped, self._streams = exchange.dropped, exchange.stream
+        del body  # Before the upstream's is made.
+        self._record.see_translation(exchange.dropped)
+        self._streams = exchange.stream
+        self.kept_bytes = max(exchange.echo_bytes - FREE_ECHO_BYTES, 0)
         self._relay = exchange.relay(
             max_frame_bytes=settings.max_frame_bytes, max_output_bytes=settings.max_output_bytes
         )
@@ -53,7 +53,7 @@ class Converted(Route):
         if download.answer.status >= 300:
             # A client that followed it would speak the wrong protocol there.
             raise RefusalError(502, "redirected", "The upstream redirected: check its base URL.")
-        self._record.stats = self._relay.stats
+        self._record.see_relay(self._relay.stats, streaming=self._streams)
         if self._streams:
             headers.update(_STREAM_HEADERS)
         try:
@@ -62,7 +62,7 @@ class Converted(Route):
             else:
                 await self._send_whole(download, headers)
         except (asyncio.CancelledError, ConnectionError):
-            await self._see_off(self._relay, download)
+            await self._after_client_left(self._relay, download)
             raise
 
     async def _pass_error(self, download: Download, headers: Headers) -> None:
@@ -74,9 +74,9 @@ class Converted(Route):
 
         with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
             await download.feed(collect)
-        status, redact = download.answer.status, self._settings.secrets.redact_bytes
-        error = translate_error(status, redact(bytes(body)))
-        self._record.upstream_error_code = error.code
+        redacted = self._settings.secrets.redact_bytes(bytes(body))
+        error = translate_error(download.answer.status, redacted)
+        self._record.see_error_code(error.code)
         self._record.settle(error.status, Reason.UPSTREAM_ERROR)
         await self._reply.send(error.status, headers, error.body)
 
@@ -115,7 +115,7 @@ class Converted(Route):
             return reply.write(out)
 
         await reply.start(200, headers)
-        self._record.streaming, self._spoke = True, loop.time()
+        self._spoke = loop.time()
         self._keepalive = loop.call_later(self._settings.keepalive, self._keep_alive, loop)
         try:
             while await download.feed(convert) and not relay.outcome:

@@ -62,9 +62,13 @@ class HeaderRules:
         return Headers([(name, redact(value)) for name, value in kept])
 
 
-def request_id(headers: CIMultiDictProxy[str]) -> str | None:
+def client_keys(headers: CIMultiDictProxy[str]) -> list[str]:
+    return [headers[name] for name in CREDENTIALS if name in headers]
+
+
+def request_id(headers: CIMultiDictProxy[str]) -> str:
     """The upstream's own id for a request, by which its support can find it."""
-    return next((headers[name] for name in _REQUEST_IDS if name in headers), None)
+    return next((headers[name] for name in _REQUEST_IDS if name in headers), "")
 
 
 def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> list[tuple[str, str]]:

@@ -29,8 +29,9 @@ async def bind(host: str, port: int) -> list[socket.socket]:
         server.close()
         for sock in sockets:
             sock.setblocking(False)
-            with suppress(AttributeError, OSError):  # Windows has no such option.
-                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES)
+            if option := getattr(socket, "TCP_NOTSENT_LOWAT", None):  # Windows has none.
+                with suppress(OSError):
+                    sock.setsockopt(socket.IPPROTO_TCP, option, _MAX_UNSENT_BYTES)
             sock.listen(BACKLOG)
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "not a host name"

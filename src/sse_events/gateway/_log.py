@@ -18,7 +18,6 @@ from ._record import Record
 from ._secrets import Secrets
 from ._spool import Lines
 
-MAX_PATH_LENGTH = 256
 _STANDARD_OUTPUT = 1
 # An id or a code. Anything else that an upstream puts in its place may be content.
 _IDENTIFIER = re.compile(r"[\w.:/=+,-]{1,128}", re.ASCII)
@@ -48,7 +47,7 @@ class Log:
             "id": record.id,
             "route": record.route,
             "method": record.method,
-            "path": record.path and record.path[:MAX_PATH_LENGTH],
+            "path": record.path,
             "status": record.status,
             "reason": record.reason,
             "detail": detail,
@@ -60,7 +59,8 @@ class Log:
             "dropped": record.dropped,
             "stats": stats and _rounded(stats.as_dict()),
         }
-        return self._line("request_complete", record.ended_at, fields)
+        line = self._line("request_complete", record.ended_at, fields)
+        return Secrets(record.client_keys).redact(line) if code else line
 
     def _line(self, event: str, moment: float, fields: Mapping[str, object]) -> str:
         when = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

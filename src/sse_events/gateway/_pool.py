@@ -20,7 +20,7 @@ TRIAL_SECONDS = 0.25
 # Many servers close a connection that idles for 5 s, so the pool lets go first.
 IDLE_SECONDS = 4
 # After a close, this many connections in a row must outlast their trials to win the trust back.
-_DOUBT = 100
+_TRIALS_AFTER_A_CLOSE = 100
 
 
 class _Trial(NamedTuple):
@@ -29,17 +29,20 @@ class _Trial(NamedTuple):
     timer: asyncio.TimerHandle
 
     @property
-    def after_json(self) -> bool:
-        """A server may close after streams alone, so each kind of response has its own verdicts."""
-        return "json" in self.response.headers.get("Content-Type", "")
+    def after_stream(self) -> bool:
+        """A server may close after streams alone, so no other response speaks for them."""
+        response, label = self.response, self.response.headers.get("Content-Type", "").lower()
+        is_unlabelled = response.method == "POST" and response.ok and "json" not in label
+        return is_unlabelled or "event-stream" in label
 
 
 class Pool(TCPConnector):
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS)
-        self._events = asyncio.get_running_loop()
+        self._event_loop = asyncio.get_running_loop()
         self._trials: dict[asyncio.Transport, _Trial] = {}
-        self._doubt: dict[bool, int] = {}  # By `after_json`. It is 0 for a trusted upstream.
+        # How many more trials must pass before the upstream is trusted, by `after_stream`.
+        self._trials_owed: dict[bool, int] = {}
 
     async def connect(self, req: ClientRequest, *args: Any, **kwargs: Any) -> Connection:
         while True:
@@ -48,15 +51,15 @@ class Pool(TCPConnector):
             trial = self._trials.get(transport) if transport else None
             if transport is None or trial is None:
                 break
-            doubt = self._doubt.get(trial.after_json)
-            if doubt == 0:
+            owed = self._trials_owed.get(trial.after_stream)
+            if owed == 0:
                 self._trials.pop(transport).timer.cancel()
                 break
-            if doubt:
-                self._events.call_at(trial.ends, connection.release)
+            if owed:
+                self._event_loop.call_at(trial.ends, connection.release)
                 continue
             try:
-                await asyncio.sleep(trial.ends - self._events.time())
+                await asyncio.sleep(trial.ends - self._event_loop.time())
                 await asyncio.sleep(0.001)  # For a busy loop to see a close that has come.
             finally:
                 connection.release()
@@ -68,21 +71,25 @@ class Pool(TCPConnector):
         connection: Connection,
         transport: asyncio.Transport | None,
         request: ClientRequest,
-        cut_short: _Trial | None,
+        skipped: _Trial | None,  # The trial that was not waited for, if this request skipped one.
     ) -> None:
         response, protocol = request.response, connection.protocol
         if transport is None or response is None or protocol is None:
             return
         if transport.is_closing():
-            if cut_short and response.status is None:  # The trust was misplaced.
-                self._doubt[cut_short.after_json] = _DOUBT
+            if skipped and response.status is None:  # The trust was misplaced.
+                self._trials_owed[skipped.after_stream] = _TRIALS_AFTER_A_CLOSE
         elif not protocol.should_close:
-            ends = self._events.time() + TRIAL_SECONDS
-            timer = self._events.call_at(ends, self._judge, transport)
+            ends = self._event_loop.time() + TRIAL_SECONDS
+            timer = self._event_loop.call_at(ends, self._judge, transport)
             self._trials[transport] = _Trial(response, ends, timer)
 
     def _judge(self, transport: asyncio.Transport) -> None:
         trial = self._trials.pop(transport)
         if trial.response.status is not None:  # Or else we closed it, for a client that left.
-            doubt = _DOUBT if transport.is_closing() else self._doubt.get(trial.after_json, 0) - 1
-            self._doubt[trial.after_json] = max(doubt, 0)
+            owed = (
+                _TRIALS_AFTER_A_CLOSE
+                if transport.is_closing()
+                else self._trials_owed.get(trial.after_stream, 0) - 1
+            )
+            self._trials_owed[trial.after_stream] = max(owed, 0)

@@ -1,10 +1,16 @@
 """What is known of one request: the source of its log line and its metrics."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import getrandbits
 
+from aiohttp import ClientResponse
+
 from ..llm import Stats
+from ._headers import client_keys, request_id
+
+MAX_TEXT_LENGTH = 256  # A record may wait long in the log's queue, so it keeps nothing large.
 
 
 @dataclass(slots=True)
@@ -22,6 +28,7 @@ class Record:
     dropped: tuple[str, ...] = ()
     stats: Stats | None = None
     streaming: bool = False  # Whether its client is being sent an event stream.
+    client_keys: Sequence[str] = ()  # An upstream's error code may quote one.
     id: str = field(default_factory=lambda: f"req_{getrandbits(96):024x}")
     started: float = field(default_factory=time.monotonic)
     duration: float = 0.0
@@ -30,6 +37,22 @@ class Record:
     def close(self) -> None:
         """Note the time. Nothing changes a record after this, so another thread may read it."""
         self.duration, self.ended_at = self.elapsed(), time.time()
+        self.path = self.path and self.path[:MAX_TEXT_LENGTH]
+
+    def see_translation(self, dropped: tuple[str, ...]) -> None:
+        self.dropped = dropped
+
+    def see_answer(self, answer: ClientResponse) -> None:
+        self.upstream_status, self.time_to_headers = answer.status, self.elapsed()
+        self.upstream_request_id = request_id(answer.headers)[:MAX_TEXT_LENGTH]
+        keys = client_keys(answer.request_info.headers)
+        self.client_keys = [key[:MAX_TEXT_LENGTH] for key in keys]
+
+    def see_error_code(self, code: str | None) -> None:
+        self.upstream_error_code = code
+
+    def see_relay(self, stats: Stats, *, streaming: bool) -> None:
+        self.stats, self.streaming = stats, streaming
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

@@ -38,6 +38,9 @@ class Reply:
     def is_caught_up(self) -> bool:
         return not self._unsent and self._put(b"")
 
+    def capture_to(self, capture: Capture) -> None:
+        self.capture = capture
+
     def close_afterwards(self) -> None:
         """Let no other request follow this one on its connection."""
         self._last = True

@@ -35,7 +35,7 @@ class Route(ABC):
         assert relay.outcome
         self._record.settle(relay.outcome.status, relay.outcome.reason, detail)
 
-    async def _see_off(self, relay: Relay, download: Download) -> None:
+    async def _after_client_left(self, relay: Relay, download: Download) -> None:
         """Clients hang up on reading the last event, often just before the upstream's body ends."""
         self._settle(relay)
         if self._record.status == 200:

@@ -5,16 +5,30 @@ from collections.abc import Iterable
 
 # A shorter value is a stand-in, such as "none", and would match ordinary text.
 MIN_SECRET_LENGTH = 8
+_KNOWN_BY_ITS_START = 256  # So that a client's long key cannot make a pattern slow to compile.
 _MARK = "[redacted]"
-_CREDENTIAL_WORDS = {
-    *("apikey", "auth", "authorization", "code", "cookie", "key", "password", "secret", "sig"),
-    *("signature", "token"),
-}
+_LONGEST_ESCAPE = len(r"\\\u002b")
+_CREDENTIAL_NAME = re.compile(
+    r"(key|token|secret|auth|authorization|password|credentials?|cookie|signature)(?![a-z])"
+    r"|^(sig|code)$",
+    re.IGNORECASE,
+)
 
 
 def is_credential(name: str) -> bool:
     """Whether a header or query parameter is named as credentials are, such as `api-key`."""
-    return not _CREDENTIAL_WORDS.isdisjoint(re.split(r"[-_.]", name.lower()))
+    return bool(_CREDENTIAL_NAME.search(name))
+
+
+def _spellings(value: str) -> str:
+    """A pattern for a value as it is, and as JSON, JSON inside JSON, or a URL may escape it."""
+
+    def spell(char: str) -> str:
+        code = f"(?i:{ord(char):02x})"
+        return rf"(?:\\{{0,3}}{re.escape(char)}|\\{{1,3}}u00{code}|%{code})"
+
+    rest = r"[\w.+/=%-]*" if len(value) == _KNOWN_BY_ITS_START else ""
+    return "".join(char if char.isalnum() else spell(char) for char in value) + rest
 
 
 class Secrets:
@@ -23,14 +37,16 @@ class Secrets:
     def __init__(self, values: Iterable[str]) -> None:
         bare = {value.rpartition(" ")[2] for value in values}  # Without "Bearer" or its like.
         long = (value for value in bare if len(value) >= MIN_SECRET_LENGTH and value.isascii())
-        self.values = sorted(long, key=len, reverse=True)  # One may be part of another.
+        # The longest first, since one may be part of another.
+        self.values = sorted({value[:_KNOWN_BY_ITS_START] for value in long}, key=len, reverse=True)
+        self.max_spelling = _LONGEST_ESCAPE * max(map(len, self.values), default=0)
+        # One pattern each, since a search for a plain prefix is far faster than for alternatives.
+        self._patterns = [re.compile(_spellings(value).encode()) for value in self.values]
 
     def redact(self, text: str) -> str:
-        for value in self.values:
-            text = text.replace(value, _MARK)
-        return text
+        return self.redact_bytes(text.encode()).decode() if self._patterns else text
 
     def redact_bytes(self, data: bytes) -> bytes:
-        for value in self.values:
-            data = data.replace(value.encode(), _MARK.encode())
+        for pattern in self._patterns:
+            data = pattern.sub(_MARK.encode(), data)
         return data

@@ -1,5 +1,6 @@
 """What the operator decided, checked before anything listens."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,12 +8,14 @@ from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import unquote_plus
+from urllib.parse import unquote
 
 from yarl import URL
 
 from .._errors import SSEError
 from ._secrets import Secrets, is_credential
+
+_KEY_LENGTH = 20  # An added value this long is hidden whatever its name. A version is shorter.
 
 
 class StartError(SSEError):
@@ -52,14 +55,22 @@ class Settings:
     @cached_property
     def keys(self) -> list[str]:
         """The upstream's credentials that the gateway holds, by whichever flag they came."""
-        query = (part.partition("=")[::2] for part in self.upstream.raw_query_string.split("&"))
-        keys = [value for name, value in (*self.headers, *query) if is_credential(name)]
+        keys = [value for name, value in self._added if is_credential(name)]
         return [*keys, self.api_key] if self.api_key else keys
 
     @cached_property
     def secrets(self) -> Secrets:
-        others = self.client_token, self.proxy.password if self.proxy else None
-        return Secrets([*self.keys, *map(unquote_plus, self.keys), *filter(None, others)])
+        values = [*self.keys, self.client_token or ""]
+        values += [value for _, value in self._added if len(value) >= _KEY_LENGTH]
+        if self.proxy and (password := self.proxy.password):
+            values += password, b64encode(f"{self.proxy.user}:{password}".encode()).decode()
+        return Secrets(values)
+
+    @property
+    def _added(self) -> list[tuple[str, str]]:
+        """The headers and query parameters that go with each request."""
+        query = (part.partition("=") for part in self.upstream.raw_query_string.split("&"))
+        return [*self.headers, *((name, unquote(value)) for name, _, value in query)]
 
 
 def is_loopback(host: str) -> bool:

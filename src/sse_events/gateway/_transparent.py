@@ -1,18 +1,23 @@
 """The route that changes no byte. It watches an event stream, to say in the log how it ended."""
 
 import asyncio
-import re
 
+from .._backend import Assembler
 from ..llm import BrokenStreamError, Passthrough, Reason, translate_error
 from ._body import decompress
 from ._download import Consumer, Download
 from ._headers import Headers
 from ._route import MAX_ERROR_BYTES, Route
 
-# How a stream begins, for one that is not labelled as such.
-_STREAM_START = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*(?:data|event|id|retry)?:")
 _SNIFF_BYTES = 64
 _ANSWER_PATHS = ("/completions", "/responses", "/messages")
+_FIRST_LINES = {b"data", b"event", b"id", b"retry", None}  # None is a comment.
+
+
+def _begins_as_a_stream(head: bytes) -> bool:
+    frames = Assembler().feed(head + b"\n\n")
+    names = (line.name for frame in frames for line in frame.lines)
+    return next(names, b"") in _FIRST_LINES
 
 
 class Transparent(Route):
@@ -38,7 +43,8 @@ class Transparent(Route):
             consume = self._keep_error
         elif is_readable and answer.status == 200:
             if label == "text/event-stream":
-                record.streaming, record.stats, consume = True, relay.stats, self._watch
+                record.see_relay(relay.stats, streaming=True)
+                consume = self._watch
             elif not label or answer.method == "POST":  # A stored file may look like anything.
                 consume = self._sniff
 
@@ -51,7 +57,7 @@ class Transparent(Route):
             self._settle(relay)
             raise
         except (asyncio.CancelledError, ConnectionError):
-            await self._see_off(relay, download)
+            await self._after_client_left(relay, download)
             raise
         if record.streaming:
             if answer.method == "POST" and self._lacks_its_answer():
@@ -61,7 +67,7 @@ class Transparent(Route):
             if record.reason is Reason.TRUNCATED and download.ends_by_closing:
                 raise BrokenStreamError(Reason.TRUNCATED)
         elif self._error:
-            record.upstream_error_code = translate_error(answer.status, bytes(self._error)).code
+            record.see_error_code(translate_error(answer.status, bytes(self._error)).code)
         await reply.drain()
         record.settle(answer.status, Reason.COMPLETED if answer.ok else Reason.UPSTREAM_ERROR)
         await reply.end()
@@ -82,8 +88,8 @@ class Transparent(Route):
         if len(self._head) < _SNIFF_BYTES:
             start = self._head + chunk
             self._head = start[:_SNIFF_BYTES]
-            if _STREAM_START.match(start):
-                record.streaming, record.stats = True, self._relay.stats
+            if _begins_as_a_stream(self._head):
+                record.see_relay(self._relay.stats, streaming=True)
                 self._relay.feed(start)
         return self._reply.write(chunk)
 

@@ -1,9 +1,9 @@
 """One request, translated, and the way back for its response."""
 
 import secrets
+import sys
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
@@ -18,6 +18,9 @@ from ._protocol._json import dumps
 from ._relay import Relay
 from ._responses_upstream._converter import ResponsesToChat
 from ._responses_upstream._request import CHAT_FIELDS, to_responses
+
+_MAX_MODEL_LENGTH = 1024  # Of the name that each event repeats, if the upstream gives none.
+_TOOL_BYTES = 256  # What a relay holds for each tool, beside its name.
 
 
 class Exchange:
@@ -42,8 +45,10 @@ class Exchange:
 
     @property
     def echo_bytes(self) -> int:
-        """The size, as JSON, of the fields that a relay holds on to so as to repeat them."""
-        return len(dumps(self._options.echo))
+        """About how much of the request a relay holds: the fields it repeats, and tools' names."""
+        tools = self._options.tools.values()
+        names = sum(_TOOL_BYTES + sys.getsizeof(tool.name) for tool in tools)
+        return names + sum(map(len, self._options.echo.values()))
 
     def encode(self) -> bytes:
         """`body` as JSON. Unlike most encoders, this keeps half a surrogate pair as its escape."""
@@ -61,8 +66,8 @@ class Exchange:
 
         If the client did not ask for a stream, the converter's whole output is one JSON body.
         """
-        options = replace(
-            self._options, fallback_id=secrets.token_hex(12), created=int(time.time())
+        options = self._options._replace(
+            fallback_id=secrets.token_hex(12), created=int(time.time())
         )
         return self._converter(
             max_frame_bytes=max_frame_bytes,
@@ -107,5 +112,6 @@ def translate_request(
         else:
             translated[name] = value
     left_out = tuple(name for name in dropped if name.partition(".")[0] not in kept)
-    options = replace(options, one_choice=translated.get("n") in (None, 1))
+    one_choice = translated.get("n") in (None, 1)
+    options = options._replace(one_choice=one_choice, model=options.model[:_MAX_MODEL_LENGTH])
     return Exchange(translated, left_out, options, converter)

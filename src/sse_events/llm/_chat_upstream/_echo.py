@@ -7,11 +7,15 @@ that either would refuse is not repeated, and the writer's default stands in its
 from contextlib import suppress
 from typing import Any, Literal
 
-from msgspec import ValidationError, convert
+from msgspec import Raw, ValidationError, convert
 
 from .._converting._request import pick
 from .._converting._request_json import peek
 from .._protocol._common import Object
+from .._protocol._json import dumps
+
+# Several events carry all of it, and an open stream holds it. Real agents send under 200 KiB.
+MAX_ECHO_BYTES = 1024 * 1024
 
 _FIELDS = {
     "instructions": str,
@@ -38,7 +42,7 @@ _TEXT = {"verbosity": Literal["low", "medium", "high"]}
 _SCHEMA_FORMAT = {"name": str, "description": str, "schema": Object, "strict": bool}
 
 
-def echo(request: Object) -> Object:
+def echo(request: Object) -> dict[str, Raw]:
     """`request` has been translated, so the fields that the translation reads are well formed."""
     fields = _valid(request, _FIELDS)
     if tools := request.get("tools"):
@@ -50,7 +54,15 @@ def echo(request: Object) -> Object:
         fields["reasoning"] = dict.fromkeys(_REASONING) | _valid(reasoning, _REASONING)
     if text := request.get("text"):
         fields["text"] = {"format": _format(text.get("format")), **_valid(text, _TEXT)}
-    return fields
+    return _encoded(fields)
+
+
+def _encoded(fields: Object) -> dict[str, Raw]:
+    """As JSON, which can be thirty times smaller than its objects. The largest may be left out."""
+    encoded = {name: Raw(dumps(value)) for name, value in fields.items()}
+    while sum(map(len, encoded.values())) > MAX_ECHO_BYTES:
+        del encoded[max(encoded, key=lambda name: len(encoded[name]))]
+    return encoded
 
 
 def _valid(fields: Object, types: dict[str, Any]) -> Object:

@@ -8,7 +8,7 @@ from .._protocol._common import Object
 from .._protocol._errors import error_body
 from .._protocol._json import dumps
 from .._protocol._overflow import CONTEXT_OVERFLOW, is_context_overflow
-from .._reading._errors import MAX_CODE_LENGTH
+from .._reading._errors import ReportedError
 from ._request import pick
 
 _MAX_TEXT_LENGTH = 4096
@@ -55,7 +55,6 @@ def _read(text: str) -> tuple[str, Object]:
 
 
 def _code(error: Object) -> str | None:
-    for name in error.get("code"), error.get("type"):
-        if name and isinstance(name, str):
-            return name[:MAX_CODE_LENGTH]
-    return None
+    names = (error.get(field) for field in ("code", "type", "status"))
+    code, kind, status = (str(name) if type(name) in (str, int) else None for name in names)
+    return ReportedError(code=code, type=kind, status=status).name

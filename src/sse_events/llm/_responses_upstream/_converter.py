@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from ..._model import DEFAULT_MAX_FRAME_BYTES
 from .._converting._converter import Converter
@@ -38,4 +37,4 @@ class ResponsesToChat(Converter):
         )
 
     def _reply_options(self, asked: ReplyOptions) -> ReplyOptions:
-        return asked if self._include_usage else replace(asked, include_usage=False)
+        return asked if self._include_usage else asked._replace(include_usage=False)
