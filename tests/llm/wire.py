@@ -7,6 +7,17 @@ from sse_events.llm import translate_request
 
 DONE = "[DONE]"
 USAGE = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
+# Each says "bad key", in plain text or with no blank line after it.
+ROUGH_ERRORS = [
+    b"event: error\ndata: bad key\n\n",
+    b"event: error\ndata: bad key\n",
+    b'{"error":{"message":"bad key"}}',
+    b'{\r\n  "error": {\r\n    "message": "bad key"\r\n  }\r\n}\r\n',
+    b'{"detail":"bad key"}',
+    b'[{"error":{"code":400,"message":"bad key"}}]\r',
+    b'data: {"error":{"message":"bad key"}}\n',
+    b'data: {"type":"response.failed","response":{"error":{"message":"bad key"}}}\n',
+]
 
 
 def sse(*payloads):

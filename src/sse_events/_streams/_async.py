@@ -98,10 +98,6 @@ class AsyncStream(BaseStream):
         else:
             await self._release_quietly(error)
 
-    def _map_frames(self, fn: Mapper[T]) -> "AsyncView[T]":
-        """As `map`, with the frames that have no data too."""
-        return MappedView(self, fn, require_done=False)
-
     async def _finalise(self) -> None:
         # In this task: another could not reset a context variable that the generator has set.
         if self._reader.reading or not (generator := take(self._generator)):
@@ -182,6 +178,15 @@ class AsyncView(Generic[T]):
         await self._end()
         raise StopAsyncIteration
 
+    async def _end_after_done(self) -> None:
+        self._reader.reading = True
+        try:
+            await self._stream._drain()
+        except BaseException as error:
+            await self._end(error)
+            raise
+        await self._end()
+
     async def _end(self, error: BaseException | None = None) -> None:
         self._reader.reading = False
         await self._stream._release_quietly(error)
@@ -206,16 +211,13 @@ class MappedView(AsyncView[T]):
                 raise
             try:
                 value = self._fn(frame)
-                if value is DONE:
-                    self._reader.reading = True
-                    await self._stream._drain()
-                    break
             except BaseException as error:
                 await self._end(error)
                 if isinstance(error, StopAsyncIteration):  # It would pass for a clean end.
                     raise RuntimeError("the mapper raised StopAsyncIteration") from error
                 raise
+            if value is DONE:
+                await self._end_after_done()
+                raise StopAsyncIteration
             if value is not SKIP:
                 return value
-        await self._end()
-        raise StopAsyncIteration

@@ -7,6 +7,7 @@ from typing import Any, Final, Literal, TypeVar
 from .._backend import Assembler, Frame, Reader
 from .._errors import IncompleteStreamError, SSEError
 from .._events import Event, EventDecoder
+from .._unfinished import unfinished_frame
 
 T = TypeVar("T")
 OnIncomplete = Literal["raise", "discard"]
@@ -52,6 +53,7 @@ class BaseStream:
         self._reader = Reader(Assembler(max_frame_bytes, max_line_bytes))
         self._viewed = False
         self._ran_out = False  # Whether the source ended, rather than being closed.
+        self._unfinished: Frame | None = None  # What it ended inside of.
 
     @property
     def closed(self) -> bool:
@@ -72,7 +74,9 @@ class BaseStream:
         reader.reading = False
         if reader.closed:
             return
+        unfinished = unfinished_frame(reader.assembler)
         ending = reader.assembler.finish()
+        self._unfinished = unfinished if ending.discarded_bytes else None
         if ending.discarded_bytes and self._on_incomplete == "raise":
             ending.raise_if_incomplete()
         for frame in ending.frames:

@@ -92,11 +92,6 @@ class Stream(BaseStream):
             if failure := take(self._unreported):  # The error dropped the view on its way here.
                 note_close_failure(failure, error)
 
-    def _map_frames(self, fn: Mapper[T]) -> Iterator[T]:
-        """As `map`, with the frames that have no data too."""
-        self._take_view()
-        return self._values(fn, require_done=False)
-
     def _items(self) -> Iterator[Any]:
         return self._reader.view(self._chunks, ViewGuard(self, reads=True), self._finish())
 
@@ -106,14 +101,17 @@ class Stream(BaseStream):
             for frame in frames:
                 value = fn(frame)
                 if value is DONE:
-                    self._reader.reading = True
-                    if not self.closed:
-                        self._drain()
+                    self._read_past_done()
                     return
                 if value is not SKIP:
                     yield value
             if require_done and self._ran_out:
                 raise self._missing_done()
+
+    def _read_past_done(self) -> None:
+        self._reader.reading = True
+        if not self.closed:
+            self._drain()
 
     def _release(self) -> None:
         self._reader.closed = True

@@ -22,6 +22,7 @@ from tests.llm.answer.drive import Source, answer_of, each_stream, read, read_ch
 from tests.llm.parity import SMUGGLED
 from tests.llm.wire import (
     DONE,
+    ROUGH_ERRORS,
     USAGE,
     call,
     chunk,
@@ -179,7 +180,7 @@ def test_deltas_take_the_fast_path(make):
     with pytest.raises(AnswerError) as caught:
         stream.answer()
     assert caught.value.partial.text.split() == [str(n) for n in range(50)]
-    assert stream._reading._payloads.fast_frames == (49 if BACKEND == "native" else 0)
+    assert stream._reading._pipeline.payloads.fast_frames == (49 if BACKEND == "native" else 0)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +198,58 @@ def test_memory_is_a_small_multiple_of_the_answer(delta):
         assert tracemalloc.get_traced_memory()[1] < 6 * len(answer.text + answer.reasoning)
     finally:
         tracemalloc.stop()
+
+
+def test_switching_between_kinds_of_text_takes_no_memory():
+    frames = [sse(chunk(content="a")), sse(chunk(reasoning="b"))] * 5000 + [sse(chunk("stop"))]
+    tracemalloc.start()
+    try:
+        answer = AnswerStream(Stream(frames)).answer()
+        assert tracemalloc.get_traced_memory()[1] < 10 * len(answer.text + answer.reasoning)
+    finally:
+        tracemalloc.stop()
+
+
+# Choices
+
+
+def choices(script):
+    """A word is a chunk: its choice's index, then its text, or a full stop for a finish reason."""
+    for word in script.split():
+        index, text = int(word[0]), word[1:].rstrip(".")
+        yield chunk("stop" if word.endswith(".") else None, choice={"index": index}, content=text)
+
+
+@pytest.mark.parametrize(
+    "script", ["0a 1b 2c 3.", "0a 1b 2c. 3", "1a 1b 1c 1.", "0 1a 1b 1c 0.", "0a 0b 1c 0. 0."]
+)
+def test_one_choice_is_read_whole_whatever_its_index_counts(script):
+    answer = answer_of(*choices(script), DONE)
+    assert (answer.text, answer.finish_reason) == ("abc", "stop")
+
+
+@pytest.mark.parametrize(
+    "payloads",
+    [
+        *map(choices, ["0a 1x 0b", "0a 0b 0. 1x", "0a 1x 0. 1.", "1x 1x 1x 0a", "0a. 1."]),
+        [{"choices": [{"delta": {"content": text}, "finish_reason": "stop"} for text in "ax"]}],
+    ],
+)
+def test_several_choices_are_an_error_that_says_so(payloads):
+    error = read(*payloads, DONE).error
+    assert (error.reason, "several choices" in error.message) == (Reason.MALFORMED, True)
+
+
+@given(st.lists(st.integers(0, 2), max_size=8), st.permutations(range(3)), st.data())
+def test_choices_are_never_mixed_into_an_answer_wherever_they_are_cut(order, last, data):
+    words = [f"{index}{'abc'[index]}" for index in order]
+    for index in last:
+        after = max([at + 1 for at, word in enumerate(words) if word[0] == str(index)], default=0)
+        words.insert(data.draw(st.integers(after, len(words))), f"{index}.")
+    payloads = [*choices(" ".join(words)), DONE]
+    for size in range(len(payloads) + 1):
+        answer = read(*payloads[:size]).answer
+        assert answer is None or len(set(answer.text)) <= 1
 
 
 # Failures
@@ -281,19 +334,49 @@ def test_another_protocol_is_named(name, payloads):
 @pytest.mark.parametrize("count", [1, 1000])
 @pytest.mark.parametrize(
     "payload",
-    ["tick", [1], {"price": 1}, {"id": "7"}, {"type": "edit"}, encode("{}", event="update"), DONE],
+    ["tick", [1], {"price": 1}, {"id": "7"}, {"type": "edit"}, encode("{}", event="update")],
 )
 def test_a_stream_that_is_no_llms_is_soon_told_so(payload, count):
     source = Source([sse(payload)] * count)
     error = read_chunks(source).error
-    assert (error.reason, "not an LLM's" in error.message) == (Reason.MALFORMED, True)
+    assert "not an LLM's" in error.message
+    assert error.reason is Reason.MALFORMED or count == 1
     assert source.reads <= 17
 
 
-@pytest.mark.parametrize("body", [b"", b": wait\n\n", b'{"choices": []}', b"<html>\n\n</html>\n\n"])
-def test_a_body_with_no_event_is_told_so(body):
+@pytest.mark.parametrize(
+    ("body", "reason", "words"),
+    [
+        (b"", Reason.TRUNCATED, "before an answer began"),
+        (b'{"choices": []}', Reason.TRUNCATED, "before an answer began"),
+        (b"<html>\n\n</html>\n\n", Reason.TRUNCATED, "before an answer began"),
+        (sse(b": wait\n\n", DONE), Reason.TRUNCATED, "before an answer began"),
+        (sse({"type": "codex.rate_limits"}), Reason.TRUNCATED, "before an answer began"),
+        (sse(encode("ping", event="ping"), *CHAT), Reason.MALFORMED, "The upstream sent"),
+        (sse('{"id":"x","choices":[{"de', *CHAT), Reason.MALFORMED, "The upstream sent"),
+        (sse({"choices": 7}, *CHAT), Reason.MALFORMED, "The upstream sent"),
+    ],
+)
+def test_an_early_failure_has_the_converters_reason(body, reason, words):
+    run(relay := ChatToResponses(), body)
     error = read(body).error
-    assert (error.reason, "No event came" in error.message) == (Reason.TRUNCATED, True)
+    assert (error.reason, relay.outcome.reason) == (reason, reason)
+    assert words in error.message
+
+
+@each_stream
+@pytest.mark.parametrize("begun", [[], [chunk(content="a")], [text_delta("a")]])
+@pytest.mark.parametrize("report", ROUGH_ERRORS)
+def test_the_providers_message_is_kept_however_roughly_it_is_sent(way, begun, report):
+    error = read(*begun, report, way=way).error
+    assert (error.reason, error.message) == (Reason.UPSTREAM_ERROR, "bad key")
+    assert error.partial.text == "a" * len(begun)
+
+
+def test_an_error_with_no_blank_line_counts_where_unfinished_frames_are_discarded():
+    stream = Stream([sse(chunk("stop"), b'{"error":"bad key"}')], on_incomplete="discard")
+    with pytest.raises(AnswerError, match="bad key"):
+        AnswerStream(stream).answer()
 
 
 @settings(max_examples=400)
@@ -369,6 +452,14 @@ def test_a_bad_option_closes_the_stream():
     source = Source([])
     with pytest.raises(ValueError, match="max_output_bytes"):
         AnswerStream(Stream(source), max_output_bytes=0)
+    assert source.closes == 1
+
+
+@pytest.mark.parametrize("first", ["__aenter__", "__anext__", "answer"])
+def test_a_bad_option_closes_an_async_stream_at_the_first_await(first):
+    stream = AsyncAnswerStream(AsyncStream(source := Source([])), max_output_bytes=0)
+    with pytest.raises(ValueError, match="max_output_bytes"):
+        run_async("asyncio", getattr(stream, first))
     assert source.closes == 1
 
 

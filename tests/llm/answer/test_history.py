@@ -1,9 +1,23 @@
 """`history` is what each kind of server wants back."""
 
+import json
+import tracemalloc
+
 import pytest
 
-from tests.llm.answer.drive import answer_of
-from tests.llm.wire import DONE, call, chunk, event, function_call, lifecycle, message, text_delta
+from sse_events.llm import Reason
+from tests.llm.answer.drive import answer_of, read
+from tests.llm.wire import (
+    DONE,
+    call,
+    chunk,
+    event,
+    function_call,
+    lifecycle,
+    message,
+    sse,
+    text_delta,
+)
 
 CALL = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 SIGNATURE = {"google": {"thought_signature": "s"}}
@@ -89,3 +103,88 @@ def test_a_character_that_was_cut_between_deltas_is_whole_in_the_history():
     halves = [chunk(reasoning=t, reasoning_details=[detail(t)]) for t in ("\ud83d", "\ude00")]
     [said] = answer_of(*halves, chunk("stop", content="Hi"), DONE).history
     assert said["reasoning"] == said["reasoning_details"][0]["text"] == "\U0001f600"
+
+
+@pytest.mark.parametrize(
+    "payloads",
+    [
+        [call(0, "a\ud83d", "f\ud83d", "{}", extra_content="\ud83d"), chunk("stop"), DONE],
+        [lifecycle("completed", output=[message("\ud83d"), function_call("\ud83d", "\ud83d")])],
+    ],
+)
+def test_half_a_character_is_nowhere_in_an_answer(payloads):
+    answer = answer_of(*payloads)
+    assert (
+        "\ufffd".encode() in json.dumps([answer.history, answer.calls], ensure_ascii=False).encode()
+    )
+
+
+@pytest.mark.parametrize("written", ["{'a':1}", "[1]"])
+def test_arguments_that_are_no_json_object_go_back_inside_one(written):
+    chat = answer_of(call(0, "a", "f", written), chunk("tool_calls"), DONE)
+    responses = answer_of(lifecycle("completed", output=[function_call("a", "f", written)]))
+    assert chat.calls == responses.calls == [("a", "f", written)]
+    for sent in chat.history[0]["tool_calls"][0]["function"], responses.history[0]:
+        assert json.loads(sent["arguments"]) == {"invalid_arguments": written}
+
+
+@pytest.mark.parametrize(
+    ("listed", "kept"),
+    [
+        ([("a", 1), ("a", 2)], [0, 1]),
+        ([("a", 1), ("a", 1), ("b", 1)], [0, 2]),
+        ([(None, 1), (None, 1)], [0, 1]),
+    ],
+)
+def test_each_call_is_in_the_history_once_under_the_id_that_its_result_will_have(listed, kept):
+    output = [
+        function_call(id, arguments=f'{{"x":{x}}}', namespace=f"n{at}")
+        for at, (id, x) in enumerate(listed)
+    ]
+    answer = answer_of(lifecycle("completed", output=output))
+    assert [(i["call_id"], i["name"], i["arguments"]) for i in answer.history] == answer.calls
+    assert [item["namespace"] for item in answer.history] == [f"n{at}" for at in kept]
+
+
+def finished(*items):
+    return [event("output_item.done", output_index=at, item=each) for at, each in enumerate(items)]
+
+
+@pytest.mark.parametrize("listed", [[], [0, 1, 3, 4], [0, 1, 2, 2, 3]])
+def test_the_finished_items_stand_in_for_a_terminal_that_lacks_some(listed):
+    items = [
+        message("Looking.", id="msg", phase="commentary"),
+        REASONING,
+        {"type": "web_search_call", "id": "ws", "action": {"type": "search"}},
+        REASONING | {"id": "rs2"},
+        function_call("a", arguments="{}", id="fc", namespace="files"),
+    ]
+    first, second, *rest = finished(*items)
+    terminal = lifecycle("completed", output=[items[at] for at in listed])
+    assert answer_of(second, first, second, *rest, terminal).history == items
+
+
+def test_the_history_says_what_the_answer_does():
+    answer = answer_of(text_delta("Hello"), lifecycle("completed", output=[message("Bye")]))
+    assert (answer.text, answer.history[0]["content"]) == ("Hello", "Hello")
+
+
+@pytest.mark.parametrize("in_terminal", [True, False])
+@pytest.mark.parametrize(
+    ("value", "limit"), [("x" * 500_000, 1000), ([[]] * 100_000, 1_000_000)], ids=["text", "lists"]
+)
+def test_items_count_toward_the_output_limit_before_they_are_built(in_terminal, value, limit):
+    item = {"type": "image_generation_call", "result": value}
+    ending = lifecycle("completed", output=[item] if in_terminal else [])
+    stream = sse(*([] if in_terminal else finished(item)), ending)
+    tracemalloc.start()
+    try:
+        assert read(stream, max_output_bytes=limit).error.reason is Reason.OUTPUT_LIMIT
+        assert tracemalloc.get_traced_memory()[1] < 6 * len(stream)
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_request_that_a_terminal_repeats_is_no_output():
+    terminal = lifecycle("completed", instructions="x" * 5000, output=[message("Hi")])
+    assert read(terminal, max_output_bytes=1000).answer.history == [message("Hi")]

@@ -18,7 +18,17 @@ from sse_events.llm import (
     translate_request,
 )
 from tests.llm.parity import check_parity
-from tests.llm.wire import DONE, chunk, lifecycle, message, payloads, run, sse, text_delta
+from tests.llm.wire import (
+    DONE,
+    ROUGH_ERRORS,
+    chunk,
+    lifecycle,
+    message,
+    payloads,
+    run,
+    sse,
+    text_delta,
+)
 
 COMPLETED, INCOMPLETE, FAILED = Reason.COMPLETED, Reason.INCOMPLETE, Reason.UPSTREAM_ERROR
 TEXT = chunk(content="x")
@@ -310,3 +320,14 @@ def test_an_error_outside_the_data_may_open_the_stream(make):
 )
 def test_a_line_that_only_mentions_an_error_is_none(make, harmless):
     assert judged(make(), TEXT, harmless, chunk(content=BODY.decode()), DONE) is COMPLETED
+
+
+@pytest.mark.parametrize("report", ROUGH_ERRORS)
+def test_an_error_in_plain_text_or_with_no_blank_line_is_the_upstreams_in_every_relay(report):
+    for relay, first in (
+        (ChatToResponses(), chunk(content="a")),
+        (ResponsesToChat(), text_delta("a")),
+        (Passthrough(), chunk(content="a")),
+    ):
+        assert b"bad key" in run(relay, first, report)
+        assert (relay.outcome.reason, relay.stats.malformed_cause) == (Reason.UPSTREAM_ERROR, None)

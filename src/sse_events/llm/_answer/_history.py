@@ -1,56 +1,100 @@
 """An answer as its upstream wants it back in the next request."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Raw
 from msgspec.json import Decoder
 
-from .._chat_upstream._messages import MessageList
+from .._chat_upstream._messages import assistant_message
+from .._converting._arguments import meaning
+from .._converting._output import OutputLimit
+from .._converting._repairs import object_arguments
 from .._protocol._calls import CUSTOM, FUNCTION, unwrap_input
 from .._protocol._common import Object
 from .._protocol._json import loads
-from .._protocol._reasoning import DETAIL_TEXT, ReasoningState, detail_text
-from .._protocol._responses import STREAMED_CALLS
+from .._protocol._reasoning import ReasoningState
+from .._protocol._responses import STREAMED_CALLS, Event
+from .._protocol._sparse import only
+from ._characters import with_whole_characters
 from ._values import Answer, ToolCall
-from ._writer import whole_characters
 
-
-class _Output(Struct):
-    output: list[Object]
-
-
-class _Terminal(Struct):
-    response: _Output
-
-
-_TERMINAL = Decoder(_Terminal)
+_TERMINAL = Decoder(only(response=only(output=list[Object] | None)))
+_UNBUILT_TERMINAL = Decoder(only(response=only(output=Raw)))
+_FINISHED = Decoder(only(item=Object))
+_CONTAINER_BYTES = 64  # About what an empty list or dict takes, from two bytes of JSON.
 
 
 def chat_history(answer: Answer, reasoning: ReasoningState) -> list[Object]:
-    for detail in reasoning.details:
-        if text := detail_text(detail):
-            detail[DETAIL_TEXT[detail["type"]]] = whole_characters(text)
-    messages = MessageList()
-    messages.add_reasoning(reasoning)
-    messages.add_assistant(answer.text, answer.refusal, new_paragraph=False)
-    for call in answer.calls:
-        messages.add_call(*call)
-    return messages.build()[:1]  # The rest stands in for results, which the caller will add.
+    calls = [(id, name, object_arguments(arguments)) for id, name, arguments in answer.calls]
+    message = assistant_message(answer.text, answer.refusal, reasoning, calls)
+    return [with_whole_characters(message)] if message else []
+
+
+class OutputItems:
+    """A response's items as the server wrote them, with hosted tools' work and unknown fields.
+
+    Each comes twice: when it is finished, and in the terminal. They are kept as JSON, and either
+    list must fit in the output limit once it is built.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._limit = OutputLimit(max_bytes)
+        self._finished: dict[tuple[int, str], bytes] = {}  # An item that is sent again is one.
+        self._terminal = b""
+
+    def add_finished(self, event: Event, payload: bytes) -> None:
+        assert event.item is not None
+        self._limit.spend_item()
+        self._limit.spend(len(payload))
+        name = f"{event.item.type} {event.item.id} {event.item.call_id}"
+        self._finished[event.output_index or 0, name] = payload
+
+    def add_terminal(self, payload: bytes) -> None:
+        if not self._surely_fits(len(payload)):  # Most of it may be the request, repeated.
+            self._check_size(
+                bytes(loads(payload, _UNBUILT_TERMINAL)["response"].get("output", b""))
+            )
+        if not self._surely_fits(self._max_bytes - self._limit.room):
+            self._check_size(*self._finished.values())
+        self._terminal = payload
+
+    def lists(self) -> Iterator[list[Object]]:
+        """The terminal's items, unless it left some out. Then the finished ones."""
+        listed: list[Object] = []
+        with suppress(ValueError):
+            listed = loads(self._terminal, _TERMINAL)["response"].get("output") or []
+        if len(listed) >= len(self._finished):
+            yield listed
+        with suppress(ValueError):
+            keys = sorted(self._finished, key=lambda key: key[0])
+            yield [loads(self._finished[key], _FINISHED)["item"] for key in keys]
+        yield listed
+
+    def _surely_fits(self, size: int) -> bool:
+        return size * (1 + _CONTAINER_BYTES) <= self._max_bytes
+
+    def _check_size(self, *values: bytes) -> None:
+        limit = OutputLimit(self._max_bytes)
+        for value in values:
+            limit.spend(len(value) + _CONTAINER_BYTES * (value.count(b"[") + value.count(b"{")))
 
 
 def responses_history(
-    answer: Answer, custom_ids: set[str], carried: list[Object], terminal: bytes
+    answer: Answer, custom_ids: set[str], carried: list[Object], output: OutputItems
 ) -> list[Object]:
-    """The terminal's own items, which also have hosted tools' work and fields that we do not know.
-
-    Some terminals list nothing, or not what was streamed. The items are then made from the answer.
-    """
-    calls = {call.id: _call_item(call, call.id in custom_ids) for call in answer.calls}
-    items = _listed_items(terminal, calls)
-    if not _has_everything(items, answer, carried):
+    """The server's own items if they say what the answer does, or else items made from it."""
+    calls = [_call_item(call, call.id in custom_ids) for call in answer.calls]
+    for listed in output.lists():
+        items = _with_calls(with_whole_characters(listed), calls)
+        if _agree(items, answer, carried):
+            break
+    else:
         said = answer.text + answer.refusal
         message = [{"type": "message", "role": "assistant", "content": said}] if said else []
-        items = [*carried, *message, *calls.values()]
+        items = [*with_whole_characters(carried), *message, *calls]
     while items and items[-1].get("type") == "reasoning":
         items.pop()  # The API refuses reasoning that led to nothing.
     return items
@@ -58,31 +102,54 @@ def responses_history(
 
 def _call_item(call: ToolCall, is_custom: bool) -> Object:
     kind = CUSTOM if is_custom else FUNCTION
-    value = unwrap_input(call.arguments) if is_custom else call.arguments
-    return {"type": kind.item, "call_id": call.id, "name": call.name, kind.field: value}
+    value = unwrap_input(call.arguments) if is_custom else object_arguments(call.arguments)
+    item = {"type": kind.item, "call_id": call.id, "name": call.name, kind.field: value}
+    return with_whole_characters(item)
 
 
-def _listed_items(terminal: bytes, calls: dict[str, Object]) -> list[Object]:
-    """The terminal's output, without a call that is not among the answer's."""
-    items = []
-    with suppress(ValueError):
-        for item in loads(terminal, _TERMINAL).response.output:
-            if str(item.get("type")) not in STREAMED_CALLS:
-                items.append(item)
-            elif call := calls.get(str(item.get("call_id"))):
-                items.append(item | call)
-    return items
+def _is_call(item: Object) -> bool:
+    return str(item.get("type")) in STREAMED_CALLS
 
 
-def _has_everything(items: list[Object], answer: Answer, carried: list[Object]) -> bool:
-    types = [str(item.get("type")) for item in items]
-    has_message = any(item.get("type") == "message" and item.get("content") for item in items)
+def _what_it_asks(call: Object) -> tuple[str, str]:
+    value = call.get(STREAMED_CALLS[call["type"]].field) or ""
+    return str(call.get("name")), meaning(object_arguments(str(value)))
+
+
+def _with_calls(items: list[Object], calls: list[Object]) -> list[Object]:
+    """The items, each call as the answer has it. One that was cut, or only repeats, is left out."""
+    ids = {str(item.get("call_id")) for item in items if _is_call(item)}
+    by_id = {call["call_id"]: call for call in calls}
+    # A call whose id was missing, or was an earlier call's, has been given a new one.
+    renamed: defaultdict[tuple[str, str], deque[Object]] = defaultdict(deque)
+    for id in [id for id in by_id if id not in ids]:
+        renamed[_what_it_asks(by_id[id])].append(by_id[id])
+    kept = []
+    for item in items:
+        if not _is_call(item):
+            kept.append(item)
+        elif call := by_id.pop(str(item.get("call_id")), None):
+            kept.append(item | call)
+        elif same := renamed.get(_what_it_asks(item)):
+            kept.append(item | same.popleft())
+    return kept
+
+
+def _agree(items: list[Object], answer: Answer, carried: list[Object]) -> bool:
+    reasoning = [item for item in items if item.get("type") == "reasoning"]
     return (
-        sum(each in STREAMED_CALLS for each in types) == len(answer.calls)
-        and (has_message or not (answer.text or answer.refusal))
-        and types.count("reasoning") >= len(carried)
-        and _count_encrypted(items) >= _count_encrypted(carried)
+        sum(map(_is_call, items)) == len(answer.calls)
+        and _said(items, "text") == answer.text
+        and _said(items, "refusal") == answer.refusal
+        and len(reasoning) >= len(carried)
+        and _count_encrypted(reasoning) >= _count_encrypted(carried)
     )
+
+
+def _said(items: list[Object], field: str) -> str:
+    """The reader has checked the shape of every message."""
+    messages = [item.get("content") or () for item in items if item.get("type") == "message"]
+    return "".join([part.get(field) or "" for content in messages for part in content])
 
 
 def _count_encrypted(items: list[Object]) -> int:

@@ -1,6 +1,5 @@
-"""The writer whose client takes values: it queues each delta, and keeps the answer."""
+"""A writer that makes no bytes: it queues each delta as a `Delta`, and keeps the answer."""
 
-import re
 from collections import deque
 
 from .._converting._failure import Failure
@@ -11,17 +10,10 @@ from .._converting._writer import Call, TextKind, Writer
 from .._protocol._common import Object
 from .._protocol._json import dumps
 from .._reading._progress import Progress
+from ._characters import whole_characters
 from ._values import Delta, DeltaKind, ToolCall
 
-_has_surrogate = re.compile("[\ud800-\udfff]").search
 _new = tuple.__new__  # Twice as fast as calling a named tuple's class.
-
-
-def whole_characters(text: str) -> str:
-    """Join the halves of surrogate pairs. A half that is left alone becomes U+FFFD."""
-    if text.isascii() or not _has_surrogate(text):
-        return text
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 class _QueuedText(Text):
@@ -71,10 +63,16 @@ class AnswerWriter(Writer):
         self.carried: list[Object] = []  # A Responses upstream's reasoning items.
         self._queue = queue
         self._texts: list[_QueuedText] = []
+        self._chat_texts: dict[TextKind, Text] = {}
         self._calls: ItemList[tuple[Call, Text]] = ItemList(limit)  # With its arguments as JSON.
 
     def open_text(self, kind: TextKind) -> Text:
-        return self._open(kind, None)
+        if self._progress.protocol != "chat":
+            return self._open(kind, None)
+        # Chat has one text of each kind, however often its deltas switch between them.
+        if kind not in self._chat_texts:
+            self._chat_texts[kind] = self._open(kind, None)
+        return self._chat_texts[kind]
 
     def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
         text = self._open("arguments", len(self._calls))
@@ -98,13 +96,15 @@ class AnswerWriter(Writer):
             [whole_characters(each.value()) for each in self._texts if each.kind == kind]
         )
 
-    def whole_calls(self) -> list[tuple[ToolCall, bool]]:
-        """Each call that was not cut, and whether it is a custom tool's."""
+    def whole_calls(self) -> list[ToolCall]:
         return [
-            (ToolCall(call.id, call.name, whole_characters(text.value())), call.custom)
+            ToolCall(*map(whole_characters, (call.id, call.name, text.value())))
             for call, text in self._calls
             if call.whole
         ]
+
+    def custom_ids(self) -> set[str]:
+        return {whole_characters(call.id) for call, _ in self._calls if call.custom}
 
     def _open(self, kind: DeltaKind, call: int | None) -> Text:
         self._texts.append(text := _QueuedText(self._limit, self._queue, kind, call))

@@ -76,7 +76,11 @@ class _AssistantTurn:
         """Reasoning alone does not count: it is what a stream that was cut leaves behind."""
         return not (self.calls or any(self.text) or any(self.refusal))
 
-    def messages(self) -> list[Object]:
+    def add_call(self, call_id: str, name: str, arguments: str) -> None:
+        function = {"name": name, "arguments": arguments}
+        self.calls.append({"id": call_id, "type": "function", "function": function})
+
+    def message(self) -> Object:
         refusal = "".join(self.refusal)
         # To a server that does not know `refusal`, a message with nothing else would be empty.
         text = "".join(self.text) or ("" if self.calls else refusal)
@@ -87,11 +91,24 @@ class _AssistantTurn:
             message["refusal"] = refusal
         if self.calls:
             message["tool_calls"] = self.calls
-        messages = [message, *self.results.values()]
+        return message
+
+    def messages(self) -> list[Object]:
+        messages = [self.message(), *self.results.values()]
         for index, call in enumerate(self.calls):
             if index not in self.results:
                 messages.append(_tool_message(call["id"], MISSING_RESULT))
         return messages
+
+
+def assistant_message(
+    text: str, refusal: str, reasoning: ReasoningState, calls: list[tuple[str, str, str]]
+) -> Object | None:
+    """One turn's message, unless it would be empty. A call is its id, name and arguments."""
+    turn = _AssistantTurn([text], [refusal], [reasoning])
+    for call in calls:
+        turn.add_call(*call)
+    return None if turn.is_empty() else turn.message()
 
 
 class MessageList:
@@ -124,8 +141,7 @@ class MessageList:
         if call_id not in self._awaiting or self._awaiting[call_id][0] is not turn:
             self._awaiting[call_id] = turn, deque()
         self._awaiting[call_id][1].append(len(turn.calls))
-        function = {"name": name, "arguments": arguments}
-        turn.calls.append({"id": call_id, "type": "function", "function": function})
+        turn.add_call(call_id, name, arguments)
 
     def add_result(self, call_id: str | None, parts: Parts) -> None:
         if call_id not in self._awaiting:  # Chat's tool role can only answer a call, and only once.

@@ -93,6 +93,7 @@ class Conversion:
             self._payloads.finish(self._read_payload)
             if self.outcome is not None:
                 return
+            raise_if_reported(self._progress, b"")  # In a last frame that lacks its blank line.
             if body is not None:
                 self._reader.read_body(body)
             elif self._payloads.disposition is Disposition.COMPLETE:
@@ -128,9 +129,9 @@ class Conversion:
         progress = self._progress
         if progress.verdict is None and isinstance(payload, Wire):
             return self._reader.read(payload, frame)
+        raise_if_reported(progress, frame.data or b"")
         if isinstance(payload, NotJSON):
             raise WrongShapeError(payload.cause)
-        raise_if_reported(progress, frame.data or b"")
         if isinstance(payload, Wire):
             self._reader.read(payload, frame)
             self._complete()

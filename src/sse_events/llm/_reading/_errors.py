@@ -44,9 +44,11 @@ def is_error(error: Any) -> bool:
 
 def reported_error(payload: bytes) -> ReportedError:
     """The error in a payload that reported one, wherever its dialect puts it."""
-    value = None
-    with suppress(ValueError):
+    try:
         value = loads(payload, _REPORT)
+    except ValueError:  # An event named "error" may have plain text. Broken JSON is no message.
+        words = payload[: 4 * MAX_MESSAGE_LENGTH].decode(errors="replace").strip()
+        value = None if words.startswith(("{", "[")) else words
     error: Any
     match value := value.first if isinstance(value, Head) else value:
         case {"error": str(message), "code": code}:

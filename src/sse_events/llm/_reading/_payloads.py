@@ -14,6 +14,7 @@ from msgspec import ValidationError
 from ..._backend import Assembler, Frame, Reader
 from ..._errors import AssemblerClosedError, SizeLimitError
 from ..._model import NO_LIMIT, Disposition
+from ..._unfinished import unfinished_frame
 from .._protocol._common import Wire
 from .._protocol._json import TOO_DEEP, NotJSONError, loads
 from ._fast_path import FastPath, Repeat
@@ -21,7 +22,7 @@ from ._outline import OUTLINE, recognise
 from ._progress import Progress
 from ._protocols import CONVERTED, UNKNOWN, WATCHED, see_wrong_shape
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
-from ._stray import see_stray_error
+from ._stray import see_stray_error, see_unfinished_error
 
 WRONG_SHAPE = "wrong shape"
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
@@ -137,7 +138,10 @@ class PayloadReader:
     def finish(self, listener: Listener | None = None) -> None:
         """The body ended."""
         if self.disposition is None:
+            unfinished = unfinished_frame(self._assembler)
             ending = self._assembler.finish()
+            if unfinished and ending.discarded_bytes:
+                self.see_unfinished(unfinished)
             self._end(ending.disposition, ending.discarded_bytes)
             self.read(ending.frames, listener)
             self._fast.forget()
@@ -156,6 +160,11 @@ class PayloadReader:
         """The body is not an event stream. From now on, chunks are only counted."""
         self._assembler.finish()
         self._end(Disposition.COMPLETE, 0)
+
+    def see_unfinished(self, frame: Frame) -> None:
+        """The body ended inside this frame. It is not read, but for an error that it reports."""
+        if self.progress.verdict is None:
+            see_unfinished_error(self.progress, frame)
 
     def see_malformed(self, cause: str) -> None:
         """The frame that was read last is malformed. A JSON body has no frames, so no number."""
@@ -243,7 +252,7 @@ class PayloadReader:
                 self._protocol = WATCHED[recognised]
                 payload = loads(data, self._protocol.decoder)
         except NotJSONError as error:
-            return self._see_not_json(error), None
+            return self._see_not_json(error, event), None
         except ValidationError as error:
             return self._decode_wrong_shape(data, event, error)
         self.stats.json_events += 1
@@ -255,17 +264,17 @@ class PayloadReader:
         try:
             outline = loads(data, OUTLINE)
         except (NotJSONError, ValidationError) as error:  # Or a number that no float holds.
-            return self._see_not_json(error), None
+            return self._see_not_json(error, event), None
         self.stats.json_events += 1
         kind = see_wrong_shape(self.progress, outline, data, event)
         return WrongShape(outline, cause_of(mismatch)), kind
 
-    def _see_not_json(self, error: Exception) -> NotJSON:
-        """Any other stream may hold what it likes, but an LLM's frames are JSON."""
+    def _see_not_json(self, error: Exception, event: str | None) -> NotJSON:
+        """Any other stream may hold what it likes, but an LLM's frames are JSON, or errors."""
         cause = cause_of(error)
         if self.progress.protocol is None:
             self.progress.see_chunk()
-        elif self.progress.verdict is None:
+        elif self.progress.verdict is None and event != "error":
             self.see_malformed(cause)
         return NotJSON(cause)
 

@@ -82,7 +82,7 @@ def see_chunk(
         progress.see_identity(chunk.id, chunk.model)
     for choice in chunk.choices or ():
         progress.see_chunk()
-        if not progress.has_output and _has_output(choice):
+        if not progress.has_output and has_output(choice):
             progress.see_output()
         if choice.finish_reason or choice.native_finish_reason or choice.error:
             _see_end_of_choice(progress, choice)
@@ -114,7 +114,7 @@ def _see_end_of_choice(progress: Progress, choice: WatchedChoice) -> None:
         progress.see_error()
 
 
-def _has_output(choice: WatchedChoice) -> bool:
+def has_output(choice: WatchedChoice) -> bool:
     fields = choice.delta or choice.message or {}
     for name, raw in fields.items():  # noqa: SIM110 (a generator costs more than the loop)
         if name in _OUTPUT_FIELDS and not is_empty(raw):

@@ -1,18 +1,20 @@
 """Errors that a server writes outside a frame's data, where no client looks.
 
 A server that fails mid-stream may write its error body as it stands, on one line or several, or in
-a field named `error`. It may then send [DONE] as if all were well.
+a field named `error`. It may then send [DONE] as if all were well. Or it may end the body with no
+blank line after its error.
 """
 
 import re
+from contextlib import suppress
 
 from msgspec.json import Decoder
 
-from ..._backend import Assembler
+from ..._backend import Assembler, Frame
 from ..._model import Line
 from .._protocol._json import BOM, dumps, is_empty, loads
 from .._protocol._sparse import scalars, sparse
-from ._errors import reports_error
+from ._errors import reported_error, reports_error
 from ._outline import OUTLINE
 from ._progress import Progress
 
@@ -28,22 +30,46 @@ _opens_as_error = re.compile(rb'\s*+\[?\s*+\{\s*+"error"\s*+:\s*+[{"]').match
 
 def see_stray_error(progress: Progress, raw: bytes) -> bool:
     """Whether the frame with these bytes has such an error."""
+    if payload := _stray_error(raw, is_llm=progress.protocol is not None):
+        progress.see_error()
+        progress.see_report(payload)
+    return payload is not None
+
+
+def see_unfinished_error(progress: Progress, frame: Frame) -> None:
+    """The body ended inside this frame. An error's message in it says more than "cut" would."""
+    is_llm = progress.protocol is not None
+    payload = _stray_error(frame.raw, is_llm) or _error_in_data(frame, is_llm)
+    if payload and reported_error(payload).message:
+        progress.see_error()
+        progress.see_report(payload)
+
+
+def _stray_error(raw: bytes, is_llm: bool) -> bytes | None:
     if len(raw) > 2 * _END_BYTES:  # The rest of a line that is cut becomes a comment.
         raw = raw[:_END_BYTES] + b"\n:" + raw[-_END_BYTES:]
-    is_llm = progress.protocol is not None
     is_suspect = raw.find(b"error") >= 0 or (is_llm and _has_complaint(raw))
     if not (is_suspect and (payload := _as_payload(_stray_lines(raw)))):
-        return False
+        return None
     try:
         found = reports_error(loads(payload, OUTLINE), payload, is_llm)
         if is_llm and not found and (complaint := _as_error(payload)):
             found, payload = True, complaint
     except ValueError:  # It was cut, or has more after it.
         found = is_llm and bool(_opens_as_error(payload))
-    if found:
-        progress.see_error()
-        progress.see_report(payload)
-    return found
+    return payload if found else None
+
+
+def _error_in_data(frame: Frame, is_llm: bool) -> bytes | None:
+    data = frame.data or b""
+    if is_llm and frame.event == "error":
+        return data
+    with suppress(ValueError):
+        outline = loads(data, OUTLINE)
+        has_failed = isinstance(outline, dict) and outline.get("type") == "response.failed"
+        if has_failed or reports_error(outline, data, is_llm):
+            return data
+    return None
 
 
 def _as_error(payload: bytes) -> bytes | None:

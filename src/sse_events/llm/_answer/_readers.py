@@ -1,0 +1,104 @@
+"""The converters' two readers, with what an answer adds to each: its history, and one choice."""
+
+from abc import abstractmethod
+
+from ..._backend import Frame
+from .._chat_upstream._reader import ChatReader
+from .._converting._conversion import UpstreamReader
+from .._converting._failure import Failure, FailureError
+from .._converting._options import ReplyOptions
+from .._converting._output import OutputLimit
+from .._protocol._chat import Choice, Chunk
+from .._protocol._common import Object
+from .._protocol._responses import TERMINALS, Event
+from .._reading._fast_path import Repeat
+from .._reading._outcome import Reason
+from .._reading._payloads import PayloadReader
+from .._reading._protocols import has_output
+from .._responses_upstream._reader import ResponsesReader
+from ._history import OutputItems, chat_history, responses_history
+from ._values import Answer
+from ._writer import AnswerWriter
+
+ASSUMED_REQUEST = ReplyOptions(one_choice=True)
+
+_SEVERAL_CHOICES = Failure(
+    Reason.MALFORMED, "The stream has several choices, and an answer is one. Ask with n=1."
+)
+
+
+class AnswerReader(UpstreamReader):
+    _writer: AnswerWriter
+
+    def __init__(self, payloads: PayloadReader, limit: OutputLimit, writer: AnswerWriter) -> None:
+        super().__init__(ASSUMED_REQUEST, payloads.progress, limit, writer)
+        self._stats = payloads.stats
+
+    @abstractmethod
+    def history(self, answer: Answer) -> list[Object]:
+        """The whole answer, as the upstream wants it back."""
+
+
+class ChatAnswerReader(AnswerReader, ChatReader):
+    """Takes every chunk for the one choice, since some servers count chunks or blocks in `index`.
+
+    Such a count never goes back, and the answer finishes once. A stream that breaks either rule has
+    several choices. A template fixes the index, so each change of it is read here.
+    """
+
+    def __init__(self, payloads: PayloadReader, limit: OutputLimit, writer: AnswerWriter) -> None:
+        super().__init__(payloads, limit, writer)
+        self._output_index: int | None = None  # Of the latest output.
+        self._finish_index: int | None = None
+        self._index_has_changed = False
+
+    def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
+        for position, choice in enumerate(chunk.choices or ()):
+            index = position if choice.index is None else choice.index
+            if (
+                index != self._output_index
+                or choice.finish_reason
+                or self._finish_index is not None
+            ):
+                self._check_choice(choice, index)
+        return ChatReader.read(self, chunk, frame)
+
+    def close(self) -> None:
+        if self._index_has_changed and not self._stats.saw_done:
+            # Several choices look just like this if they are cut after the first one finishes.
+            raise FailureError(Failure.of(Reason.TRUNCATED))
+        super().close()
+
+    def history(self, answer: Answer) -> list[Object]:
+        return chat_history(answer, self._writer.reasoning().state(answer.reasoning))
+
+    def _check_choice(self, choice: Choice, index: int) -> None:
+        is_output = has_output(choice)
+        if (is_output or choice.finish_reason) and self._finish_index not in (None, index):
+            raise FailureError(_SEVERAL_CHOICES)
+        if choice.finish_reason:
+            self._finish_index = index
+        if self._output_index not in (None, index) and (is_output or choice.finish_reason):
+            if is_output and index < (self._output_index or 0):
+                raise FailureError(_SEVERAL_CHOICES)
+            self._index_has_changed = True
+        if is_output:
+            self._output_index = index
+
+
+class ResponsesAnswerReader(AnswerReader, ResponsesReader):
+    def __init__(self, payloads: PayloadReader, limit: OutputLimit, writer: AnswerWriter) -> None:
+        super().__init__(payloads, limit, writer)
+        self._output = OutputItems(limit.room)
+
+    def read(self, event: Event, frame: Frame) -> Repeat | None:
+        repeat = ResponsesReader.read(self, event, frame)
+        if event.type == "response.output_item.done":
+            self._output.add_finished(event, frame.data or b"")
+        elif event.type in TERMINALS:
+            self._output.add_terminal(frame.data or b"")
+        return repeat
+
+    def history(self, answer: Answer) -> list[Object]:
+        writer = self._writer
+        return responses_history(answer, writer.custom_ids(), writer.carried, self._output)
