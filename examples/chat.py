@@ -30,7 +30,11 @@ WEATHER_TOOL = {
 
 def show(text: str) -> None:
     """Print a model's text without the control characters that a terminal would obey."""
-    print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text), end="", flush=True)
+    print(
+        re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "", text),
+        end="",
+        flush=True,
+    )
 
 
 def run_tool(call: ToolCall) -> str:

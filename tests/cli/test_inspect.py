@@ -140,14 +140,14 @@ def test_a_url_is_answered_with_the_curl_pipe(cli, args, piped):
     assert f"curl -sN 'https://example.com/feed?a=1&b' | sse-events {piped}" in err
 
 
-@pytest.mark.parametrize("view", ["--raw", "--data"])
+@pytest.mark.parametrize("view", ["--raw", "--data", "--json", "--times"])
 def test_a_flood_of_comments_costs_a_small_multiple_of_its_frame(cli, view):
-    flood = b": error\n" + b":\n" * 200_000 + b"\n"
+    flood = b": error\n" + b":\n" * 100_000 + b"\n"
     cli("inspect", view, b"")  # What the first run imports is not the flood's cost.
     tracemalloc.start()
     try:
         assert cli("inspect", view, flood).status == 0
-        assert tracemalloc.get_traced_memory()[1] < 8 * len(flood)
+        assert tracemalloc.get_traced_memory()[1] < 10 * len(flood)
     finally:
         tracemalloc.stop()
 

@@ -1,14 +1,20 @@
 """`inspect --answer`: an LLM's text as it comes, then what the answer came to."""
 
 import argparse
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from .._controls import spell_controls
 from .._errors import IncompleteStreamError
 from .._streams._sync import Stream
 from ..llm import Answer, AnswerError, AnswerStream, Delta, Reason
 from ._capture import HEAD_BYTES, ends_inside_frame, refuse_other_formats
-from ._shell import CommandError, escape, read_chunks, write
+from ._shell import CommandError, is_terminal, write_as_is
+
+Reads = Iterable[tuple[float, bytes]]  # Each chunk, after the time at which it came.
+
+
+def _printable(text: str) -> str:
+    return spell_controls(text.replace("\r\n", "\n"), keep="\n\t")
 
 
 class _Transcript:
@@ -16,16 +22,16 @@ class _Transcript:
 
     def __init__(self) -> None:
         self.head = b""  # The start of the input.
-        self._started = time.monotonic()
         self._arrived = 0.0
         self._first = self._last = 0.0
         self._deltas = 0
+        self._timed_deltas = 0  # Those that came after the first one's read.
         self._kind = "text"
         self._in_line = False
+        self._held = ""  # A CR, until the next delta shows whether it starts a CRLF.
 
-    def read(self, path: str) -> Iterator[bytes]:
-        for chunk in read_chunks(path):
-            self._arrived = time.monotonic() - self._started
+    def read(self, reads: Reads) -> Iterator[bytes]:
+        for self._arrived, chunk in reads:
             self.head += chunk[: HEAD_BYTES - len(self.head)]
             yield chunk
 
@@ -34,22 +40,31 @@ class _Transcript:
             self._first = self._arrived
         self._last = self._arrived
         self._deltas += 1
+        self._timed_deltas += self._arrived > self._first
         if delta.kind == "arguments":
             return  # A call is shown once it is whole.
         if delta.kind != self._kind:
             self.end_line()
-            write(f"[{delta.kind}]\n".encode())
-        self._kind, self._in_line = delta.kind, not delta.text.endswith("\n")
-        write(delta.text.encode(), keep="\n\t")
+            self._print(f"[{delta.kind}]\n")
+        self._kind = delta.kind
+        self._print(delta.text)
 
     def end_line(self) -> None:
         if self._in_line:
-            write(b"\n")
-        self._in_line = False
+            self._print("\n")
+
+    def _print(self, text: str) -> None:
+        self._in_line = not text.endswith("\n")
+        if is_terminal():
+            text, self._held = self._held + text, "\r" if text.endswith("\r") else ""
+            text = _printable(text.removesuffix(self._held))
+        write_as_is(text.encode())
 
     def summary(self, answer: Answer) -> Iterator[str]:
         for call in answer.calls:
-            yield f"call: {call.name}({call.arguments}), id {call.id}"
+            # Its further lines are indented, so that none can pass for one of ours.
+            arguments = _printable(call.arguments).replace("\n", "\n  ")
+            yield f"call: {spell_controls(call.name)}({arguments}), id {spell_controls(call.id)}"
         yield f"finish reason: {answer.finish_reason}"
         counts = answer.usage._asdict() if answer.usage else {}
         given = [f"{name} {count}" for name, count in counts.items() if count is not None]
@@ -61,20 +76,21 @@ class _Transcript:
     def _speed(self, answer: Answer) -> str:
         seconds, usage = self._last - self._first, answer.usage
         if not seconds:
-            return "no tokens a second to measure: they all came in one read"
+            return "unknown, as the whole answer came in one read"
+        rate = self._timed_deltas / seconds
         if not (usage and usage.output_tokens):
-            return f"{self._deltas / seconds:,.1f} deltas a second"
+            return f"{rate:,.1f} deltas a second"
         # Reasoning that was not streamed was done before the first delta.
         unseen = 0 if answer.reasoning else usage.reasoning_tokens or 0
         tokens = usage.output_tokens - (unseen if unseen < usage.output_tokens else 0)
-        return f"{tokens / seconds:,.1f} tokens a second"
+        return f"{rate * tokens / self._deltas:,.1f} tokens a second"
 
 
-def show_answer(args: argparse.Namespace) -> None:
+def show_answer(args: argparse.Namespace, reads: Reads) -> None:
     transcript = _Transcript()
     limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
     try:
-        with AnswerStream(Stream(transcript.read(args.file), **limits)) as stream:
+        with AnswerStream(Stream(transcript.read(reads), **limits)) as stream:
             for delta in stream:
                 transcript.show(delta)
             answer = stream.answer()
@@ -82,8 +98,8 @@ def show_answer(args: argparse.Namespace) -> None:
         transcript.end_line()
         raise CommandError(_explain(error, transcript.head)) from None
     transcript.end_line()
-    lines = ["", *map(escape, transcript.summary(answer)), ""]
-    write("\n".join(lines).encode())
+    lines = ["", *transcript.summary(answer), ""]
+    write_as_is("\n".join(lines).encode())
 
 
 def _explain(error: AnswerError, head: bytes) -> str:

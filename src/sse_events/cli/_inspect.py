@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import re
 import time
-from collections.abc import Callable, Iterable
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from .._backend import Assembler, Frame
@@ -17,6 +19,7 @@ from ._shell import (
     escape,
     needs_extra,
     note,
+    read_ahead,
     read_chunks,
     write,
 )
@@ -45,42 +48,52 @@ class _Counts:
         return ", ".join(_plural(*count) for count in counts)
 
 
-_View = Callable[[Frame, _Counts], bytes]
+_View = Callable[[Frame, _Counts], bytes | bytearray]
+_LINE = re.compile(rb"[^\r\n]+")
 
 
 def _plural(count: int, unit: str) -> str:
     return f"{count} {unit}{'' if count == 1 else 's'}"
 
 
-def _readable(frame: Frame, before: _Counts) -> bytes:
-    shown = [f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}"]
+def _lines(frame: Frame, start: int = 0) -> Iterator[bytes]:
+    """One at a time: for a flood of comments, `frame.lines` is many times the frame's size."""
+    return (match[0] for match in _LINE.finditer(frame.raw, start))
+
+
+def _readable(frame: Frame, before: _Counts) -> bytearray:
+    title = f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}"
     if before.time is not None:
-        shown[0] += f", at {before.time:.3f} s (+{before.gap * 1000:.1f} ms)"
-    for line in frame.lines:
-        shown.append(escape(line.raw.rstrip(b"\r\n").decode("utf-8", "backslashreplace")))
-    return "\n  ".join(shown).encode() + b"\n"
+        title += f", at {before.time:.3f} s (+{before.gap * 1000:.1f} ms)"
+    shown = bytearray(f"{title}\n".encode())
+    for line in _lines(frame):
+        shown += f"  {escape(line.decode('utf-8', 'backslashreplace'))}\n".encode()
+    return shown
 
 
-def _json(frame: Frame, before: _Counts) -> bytes:
-    comments, unknown = [], []
-    for _, name, value in frame.lines:
-        if name is None:
-            comments.append(value.decode("utf-8", "replace"))
-        elif name not in FIELDS:
-            unknown.append([part.decode("utf-8", "replace") for part in (name, value)])
-    record: dict[str, object] = {
+def _json(frame: Frame, before: _Counts) -> bytearray:
+    comments, unknown = bytearray(), bytearray()  # Their elements, as JSON.
+    has_bom = before.size == 0 and frame.raw.startswith(BOM_UTF8)
+    for line in _lines(frame, len(BOM_UTF8) if has_bom else 0):
+        name, _, value = line.partition(b":")
+        if name not in FIELDS:
+            pair = [part.decode("utf-8", "replace") for part in (name, value.removeprefix(b" "))]
+            elements = unknown if name else comments
+            elements += b", " if elements else b""
+            elements += json.dumps(pair if name else pair[1]).encode()
+    fields = {
         "offset": before.size,
         "size": len(frame.raw),
         "event": frame.event,
         "data": frame.text,
         "id": frame.id,
         "retry": frame.retry,
-        "comments": comments,
-        "unknown": unknown,
     }
+    times = ""
     if before.time is not None:
-        record |= {"time": round(before.time, 6), "gap": round(before.gap, 6)}
-    return json.dumps(record).encode() + b"\n"
+        times = f', "time": {round(before.time, 6)}, "gap": {round(before.gap, 6)}'
+    record = bytearray(b'%b, "comments": [%b], "unknown": [%b]%b}\n')
+    return record % (json.dumps(fields)[:-1].encode(), comments, unknown, times.encode())
 
 
 def _data(frame: Frame, before: _Counts) -> bytes:
@@ -121,9 +134,10 @@ def run(args: argparse.Namespace) -> None:
     if args.times and (args.stats or args.answer or args.view not in (_readable, _json)):
         raise UsageError("--times goes with the default view or with --json")
     if args.answer:
+        reads = read_ahead(args.file)  # The first token may come during the import.
         with needs_extra("llm"):
             from ._answer import show_answer
-        show_answer(args)
+        show_answer(args, reads)
     elif args.stats:
         _show_stats(args)
     else:
@@ -167,7 +181,7 @@ def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes], view: _View)
                     counts.arrive(arrived)
                 output += view(frame, counts)
                 counts.add(frame)
-            write(bytes(output))
+            write(output)
     except SSEError:
         note(f"{counts}: {assembler.disposition}")
         raise

@@ -6,10 +6,12 @@ import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
 
+from .._controls import spell, spell_controls
 from .._errors import IncompleteStreamError, SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
 
@@ -18,7 +20,7 @@ FAILED, USAGE = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 
 _LIMIT_FLAGS = {"frame_too_large": "--max-frame-bytes", "line_too_long": "--max-line-bytes"}
-_UNUSUAL = re.compile(r"[^ -~]")
+_READS_AHEAD = 256
 
 
 class CommandError(SSEError):
@@ -113,12 +115,46 @@ def read_chunks(path: str) -> Iterator[bytes]:
             yield chunk
 
 
-def write(output: bytes, keep: str = "\n") -> None:
+def read_ahead(path: str) -> Iterator[tuple[float, bytes]]:
+    """Each chunk, and the seconds from now until it came, however busy the caller is meanwhile."""
+    from queue import Queue
+    from threading import Thread
+
+    started = time.monotonic()
+    arrivals: Queue[tuple[float, bytes] | Exception | None] = Queue(_READS_AHEAD)
+
+    def read() -> None:
+        try:
+            for chunk in read_chunks(path):
+                arrivals.put((time.monotonic() - started, chunk))
+        except Exception as error:
+            arrivals.put(error)
+        arrivals.put(None)
+
+    def take() -> Iterator[tuple[float, bytes]]:
+        while arrival := arrivals.get():
+            if isinstance(arrival, Exception):
+                raise arrival
+            yield arrival
+
+    Thread(target=read, daemon=True).start()
+    return take()
+
+
+def is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def write(output: bytes | bytearray) -> None:
     """Send bytes to standard output now. A terminal gets them as text that cannot command it."""
+    if is_terminal():
+        output = escape(output.decode("utf-8", "backslashreplace"), keep="\n").encode()
+    write_as_is(output)
+
+
+def write_as_is(output: bytes | bytearray) -> None:
     if sys.stdout is None:  # It was closed before Python started.
         raise BrokenPipeError
-    if sys.stdout.isatty():
-        output = escape(output.decode("utf-8", "backslashreplace"), keep).encode()
     try:
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()
@@ -133,17 +169,11 @@ def write(output: bytes, keep: str = "\n") -> None:
 def note(line: str) -> None:
     """Send a line to standard error."""
     if sys.stderr is not None:  # If it is closed, `print` would write into the output.
-        print(escape(line), file=sys.stderr, flush=True)
+        print(spell_controls(line), file=sys.stderr, flush=True)
 
 
 def escape(text: str, keep: str = "") -> str:
     """Spell out each character that a terminal would obey or hide, except those in `keep`."""
-
-    def spell(match: re.Match[str]) -> str:
-        char = match[0]
-        if char.isprintable() or char in keep:
-            return char
-        # Not \n or \t, which could not be told from the same two characters in JSON.
-        return f"\\x{ord(char):02x}" if char.isascii() else ascii(char)[1:-1]
-
-    return text if text.isprintable() else _UNUSUAL.sub(spell, text)
+    if text.isprintable():
+        return text
+    return re.sub(f"[^ -~{keep}]", lambda m: m[0] if m[0].isprintable() else spell(m[0]), text)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ..._controls import spell_controls
 from ..._errors import SSEError
 from .._reading._outcome import Reason
 
@@ -77,7 +78,7 @@ class AnswerError(SSEError):
     def __str__(self) -> str:
         said = f"{self.message} ({self.code})" if self.code else self.message
         # A traceback is printed as it is, so the upstream's control characters are spelled out.
-        return f"{self.reason}: {said if said.isprintable() else repr(said)[1:-1]}"
+        return f"{self.reason}: {spell_controls(said)}"
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"  # Without the answer, which logs would keep.
