@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from sse_events.llm import Reason, ResponsesToChat
+from sse_events import Stream
+from sse_events.llm import AnswerStream, Reason, ResponsesToChat
 from tests.llm.contract import check_contract
 from tests.llm.parity import check_parity
 from tests.llm.sdk import Meaning, read_chat
@@ -188,6 +189,9 @@ JSON = {"response_format": {"type": "json_object"}}
         ([(A, "commentary"), (A, "final_answer")], JSON, A),
         ([("Thinking.", "commentary"), (A, "final_answer")], JSON, A),
         ([(A, None), (A, None)], JSON, A),
+        ([(A, None), (B, None)], JSON, A),
+        ([("Look", None), (A, None)], JSON, A),
+        ([("No ", None), ("JSON", None)], JSON, "No JSON"),
         ([(A, "commentary")], JSON, A),
         ([('{"a":', None), ("1}", None)], JSON, A),
         ([(A, "commentary"), (A, "final_answer")], {}, A + A),
@@ -199,6 +203,64 @@ def test_json_output_is_one_value(messages, request_, expected):
     for events in stream, []:
         _, output = as_stream(*events, lifecycle("completed", output=items), **request_)
         assert read_chat(output).text == expected
+
+
+def content_of_body(*stream, field="content", **request):
+    return json.loads(run(ask_responses(**request)(), *stream))["choices"][0]["message"][field]
+
+
+@pytest.mark.parametrize(("comment", "status"), [("Look", 200), (A, 200), (B, 502)])
+def test_a_phase_may_come_only_with_the_finished_item(comment, status):
+    stream = [*said(0, comment, "commentary"), *said(1, A, "final_answer"), COMPLETED]
+    del stream[0]["item"]["phase"]
+    assert content_of_body(*stream, **JSON) == A
+    relay, output = as_stream(*stream, **JSON)
+    assert relay.outcome.status == status
+    assert status == 502 or read_chat(output).text == A
+
+
+TEXT_ENDINGS = {
+    "text.done": lambda text: [event("output_text.done", output_index=0, text=text), COMPLETED],
+    "part.done": lambda text: [
+        event("content_part.done", output_index=0, part=message(text)["content"][0]),
+        COMPLETED,
+    ],
+    "item.done": lambda text: [done(message(text)), COMPLETED],
+    "the terminal": lambda text: [lifecycle("completed", output=[message(text)])],
+}
+each_text_ending = pytest.mark.parametrize("ending", TEXT_ENDINGS.values(), ids=TEXT_ENDINGS)
+
+
+@each_text_ending
+@pytest.mark.parametrize("deltas", [["It ", " 4"], ["It is 5"], ["is 4"], ["It is", " is", " 4"]])
+def test_a_body_has_the_finished_text_and_a_stream_fails(ending, deltas):
+    stream = *map(text_delta, deltas), *ending("It is 4")
+    assert content_of_body(*stream) == "It is 4"
+    assert as_stream(*stream)[0].outcome == (502, Reason.MALFORMED)
+    with AnswerStream(Stream([sse(*stream)])) as answering:
+        assert answering.answer().text == "It is 4"
+
+
+@each_text_ending
+@pytest.mark.parametrize(
+    "deltas",
+    [["\n", "a  😀\n"], ["a ", "\ud83d", "\ude00"], ["<think>x</think>", "a 😀"]],
+    ids=repr,
+)
+@pytest.mark.parametrize("text", ["a 😀", ""])
+def test_a_finished_text_that_the_client_has_all_of_is_no_contradiction(ending, deltas, text):
+    assert as_stream(*map(text_delta, deltas), *ending(text))[0].outcome.reason is Reason.COMPLETED
+
+
+def test_only_the_message_that_is_contradicted_changes():
+    stream = [*said(0, "a", None), *said(1, "b", None), *said(2, "c", None)]
+    terminal = lifecycle("completed", output=[message("x", id="m1")])
+    assert content_of_body(*stream, terminal) == "axc"
+
+
+def test_a_refusal_may_be_contradicted_too():
+    stream = event("refusal.delta", delta="o"), event("refusal.done", refusal="no"), COMPLETED
+    assert content_of_body(*stream, field="refusal") == "no"
 
 
 REFUSAL = {"type": "refusal", "refusal": "no"}

@@ -91,6 +91,11 @@ class Writer(ABC):
         call.name, call.whole = name, False
         call.arguments.replace(arguments)
 
+    def correct_text(self, kind: TextKind, parts: list[Text], whole: str) -> None:
+        """All the parts of this kind come to `whole`, and not to what their deltas said."""
+        for index, part in enumerate(parts):
+            part.replace("" if index else whole)
+
     def add_with_logprobs(self, text: Text, delta: str, logprobs: list[Logprob]) -> None:
         """A delta, possibly empty, of a part of the kind "text"."""
         if delta:

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from msgspec import convert
 
-from .._converting._arguments import meaning
 from .._converting._options import ReplyOptions
 from .._converting._output import OutputLimit, Table, Text
 from .._converting._writer import TextKind, Writer
 from .._protocol._common import Citation, Logprob, Object
-from .._protocol._json import dumps, is_json
+from .._protocol._json import dumps
 from .._protocol._responses import Item, Part
 from .._reading._fast_path import Sink
 from .._reading._progress import Progress
 from ._items import ItemState, PartKey, PartState
+from ._messages import Messages
 
 
 class PartType(NamedTuple):
@@ -70,30 +70,22 @@ def _rename_only_part(state: ItemState, key: PartKey, whole: str) -> None:
         state.parts = {key: part}
 
 
-def _answer_of(state: ItemState) -> str:
-    parts = state.parts.items()
-    return "".join([part.text.value() for (type, _), part in parts if type == "output_text"])
-
-
 class ResponsesTexts:
     def __init__(
         self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
     ) -> None:
-        self._json_output = options.json_output
         self._progress = progress
         self._limit = limit
         self._writer = writer
         self._answer_length = 0  # Of all text, in characters, as citations count.
         self._latest: tuple[ItemState, PartState] | None = None  # Where the last delta went.
-        # Where the answer must be one JSON value: the message that gives it, and those that wait.
-        self._speaker: ItemState | None = None
-        self._held: dict[ItemState, None] = {}
+        self._messages = Messages(options, progress, limit, writer)
 
     def add(
         self, state: ItemState, key: PartKey, delta: str, logprobs: list[Logprob] | None
     ) -> Sink:
         """Add a delta, and return where the next may go."""
-        part = self._part(state, key)
+        part = self._part(state, key, delta)
         if logprobs and part.is_answer:
             self._writer.add_with_logprobs(part.text, delta, logprobs)
         else:
@@ -122,6 +114,8 @@ class ResponsesTexts:
         if part := state.parts.get(key):
             length = part.text.length
             continues = len(rest) > length and rest.startswith(part.text.value())
+            if rest and not continues:
+                self._messages.see_finished_part(state, key, rest)
             rest = rest[length:] if continues else ""
             logprobs = None if part.has_logprobs else logprobs
         if rest or logprobs:
@@ -162,6 +156,8 @@ class ResponsesTexts:
             uncarried += part.type not in PART_TYPES
             if part.annotations:
                 uncarried += sum(not is_url_citation(each) for each in part.annotations)
+        if state.type == "message":
+            self._messages.see_finished(state, item.content or [])
         if uncarried > state.skipped:
             self._progress.see_skipped(uncarried - state.skipped)
             state.skipped = uncarried
@@ -169,7 +165,7 @@ class ResponsesTexts:
     def cite(self, state: ItemState, index: int, annotation: Object) -> None:
         """A citation may come again with its part, its item and the terminal."""
         citation = convert(annotation, Citation)
-        part = self._part(state, ("output_text", index))
+        part = self._part(state, ("output_text", index), "")
         part.citations = part.citations or Table(self._limit)
         key = dumps(citation.shifted(part.offset))
         if part.is_answer and key not in part.citations:
@@ -185,35 +181,15 @@ class ResponsesTexts:
                 self.add(state, key, text.value(), None)
 
     def close(self, has_calls: bool) -> None:
-        """Send the messages that waited, but no commentary beside an answer, and no repetition."""
-        if not self._held:
-            return
-        said = {meaning(_answer_of(self._speaker))} if self._speaker else set()
-        wanted = [state for state in self._held if state.phase != "commentary"]
-        if not (wanted or self._speaker or has_calls):
-            wanted = list(self._held)[-1:]
-        sent = 0
-        for state in wanted:
-            if (text := _answer_of(state)) and not (is_json(text) and meaning(text) in said):
-                said.add(meaning(text))
-                self._writer.open_text("text").add(text)
-                sent += 1
-        self._progress.see_skipped(len(self._held) - sent)
+        self._messages.close(has_calls)
 
-    def _part(self, state: ItemState, key: PartKey) -> PartState:
+    def _part(self, state: ItemState, key: PartKey, delta: str) -> PartState:
         part = state.parts.get(key)
         if part is None:
             kind = PART_TYPES[key[0]].kind
-            if kind == "text" and self._json_output and self._must_wait(state):
-                self._held[state] = None
+            if kind != "reasoning" and self._messages.holds(state, kind, delta):
                 part = PartState(Text(self._limit))
             else:
                 part = PartState(self._writer.open_text(kind), kind == "text", self._answer_length)
             state.parts[key] = part
         return part
-
-    def _must_wait(self, state: ItemState) -> bool:
-        """Chat has one text for all messages, and two JSON values in a row are not JSON."""
-        if self._speaker is None and state.phase != "commentary" and state not in self._held:
-            self._speaker = state
-        return state is not self._speaker

@@ -113,6 +113,11 @@ class ChatWriter(WireWriter):
             raise WrongShapeError("a finished call contradicts its deltas")
         super().correct_call(call, name, arguments)
 
+    def correct_text(self, kind: TextKind, parts: list[Text], whole: str) -> None:
+        if self._options.stream:
+            raise WrongShapeError("a finished message contradicts its deltas")
+        self._gathered[_FIELDS[kind]].replace(whole)
+
     def cite(self, citation: Citation, offset: int) -> None:
         annotation = {"type": "url_citation", "url_citation": citation.shifted(offset)}
         self._annotations.extend([annotation])
