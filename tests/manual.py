@@ -34,6 +34,8 @@ ENVIRONMENT = {
     "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
     "no_proxy": "127.0.0.1",
     "PYTEST_ADDOPTS": "",
+    # A function for bash, since curl hangs at its start under the ASan that .ci/sanitize preloads.
+    "BASH_FUNC_curl%%": '() { LD_PRELOAD= command curl "$@"; }',
     **dict.fromkeys(["PORT", "SSE_EVENTS_PORT", "UVICORN_PORT"], "0"),
     # What the gateway's examples leave to the reader. No request is sent through those gateways.
     **dict.fromkeys(["AZURE_KEY", "RESOURCE", "NAME", "UPSTREAM_KEY", "GATEWAY_TOKEN"], "example"),
