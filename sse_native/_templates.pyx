@@ -483,3 +483,4 @@ cdef class FastPath:
 
 
 include "splice.pxi"
+include "enqueue.pxi"

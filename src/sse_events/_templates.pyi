@@ -1,7 +1,7 @@
 """The relays' fast path. It only saves time, so it has no pure twin."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal, Protocol, TypeAlias, final, type_check_only
+from typing import Any, Literal, Protocol, TypeAlias, final, type_check_only
 
 from typing_extensions import Buffer
 
@@ -117,4 +117,25 @@ class Splice:
         """Take the delta's size as JSON, without quotes, from `limit.room`, and keep it as UTF-8.
 
         Then append to `out` the frame's pieces, with the next number and the delta between them.
+        """
+
+@final
+class Enqueue:
+    """Queues a delta as a named tuple, keeps it, and counts it."""
+
+    def __new__(
+        cls,
+        slowly: Callable[[str], None],
+        limit: _Limit,
+        kept: bytearray,
+        held: list[str],
+        put: Callable[[Any], None],
+        like: tuple[object, str, object],
+    ) -> Enqueue:
+        """`slowly` gets a lone surrogate, what passes the limit, and all while `held` has any."""
+
+    def add(self, delta: str, /) -> None:
+        """Take the delta's size from `limit.room`, keep it as UTF-8, and `put` it.
+
+        What is put is a copy of `like`, with the delta in the middle.
         """

@@ -1,7 +1,10 @@
 """`history` is what each kind of server wants back."""
 
+import copy
 import json
+import pickle
 import tracemalloc
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -188,3 +191,14 @@ def test_items_count_toward_the_output_limit_before_they_are_built(in_terminal, 
 def test_the_request_that_a_terminal_repeats_is_no_output():
     terminal = lifecycle("completed", instructions="x" * 5000, output=[message("Hi")])
     assert read(terminal, max_output_bytes=1000).answer.history == [message("Hi")]
+
+
+def test_a_history_that_was_never_read_is_a_field_like_any_other():
+    def fresh():
+        return answer_of(lifecycle("completed", output=[message("Hi")]))
+
+    for twin in pickle.loads(pickle.dumps(fresh())), copy.copy(fresh()), replace(fresh()):
+        assert twin.history == asdict(fresh())["history"] == [message("Hi")]
+    answer = fresh()
+    assert answer.history is answer.history
+    assert not hasattr(answer, "histories")

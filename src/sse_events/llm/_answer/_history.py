@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec import Raw
 from msgspec.json import Decoder
@@ -18,7 +19,7 @@ from .._protocol._reasoning import ReasoningState
 from .._protocol._responses import STREAMED_CALLS, Event
 from .._protocol._sparse import only
 from ._characters import with_whole_characters
-from ._values import Answer, ToolCall
+from ._values import ToolCall
 
 _TERMINAL = Decoder(only(response=only(output=list[Object] | None)))
 _UNBUILT_TERMINAL = Decoder(only(response=only(output=Raw)))
@@ -26,9 +27,18 @@ _FINISHED = Decoder(only(item=Object))
 _CONTAINER_BYTES = 64  # About what an empty list or dict takes, from two bytes of JSON.
 
 
-def chat_history(answer: Answer, reasoning: ReasoningState) -> list[Object]:
-    calls = [(id, name, object_arguments(arguments)) for id, name, arguments in answer.calls]
-    message = assistant_message(answer.text, answer.refusal, reasoning, calls)
+class Turn(NamedTuple):
+    """What a history is made from. An `Answer` holds the builder, and would make a cycle."""
+
+    text: str
+    refusal: str
+    reasoning: str
+    calls: list[ToolCall]
+
+
+def chat_history(turn: Turn, reasoning: ReasoningState) -> list[Object]:
+    calls = [(id, name, object_arguments(arguments)) for id, name, arguments in turn.calls]
+    message = assistant_message(turn.text, turn.refusal, reasoning, calls)
     return [with_whole_characters(message)] if message else []
 
 
@@ -83,16 +93,16 @@ class OutputItems:
 
 
 def responses_history(
-    answer: Answer, custom_ids: set[str], carried: list[Object], output: OutputItems
+    turn: Turn, custom_ids: set[str], carried: list[Object], output: OutputItems
 ) -> list[Object]:
     """The server's own items if they say what the answer does, or else items made from it."""
-    calls = [_call_item(call, call.id in custom_ids) for call in answer.calls]
+    calls = [_call_item(call, call.id in custom_ids) for call in turn.calls]
     for listed in output.lists():
         items = _with_calls(with_whole_characters(listed), calls)
-        if _agree(items, answer, carried):
+        if _agree(items, turn, carried):
             break
     else:
-        said = answer.text + answer.refusal
+        said = turn.text + turn.refusal
         message = [{"type": "message", "role": "assistant", "content": said}] if said else []
         items = [*with_whole_characters(carried), *message, *calls]
     while items and items[-1].get("type") == "reasoning":
@@ -135,12 +145,12 @@ def _with_calls(items: list[Object], calls: list[Object]) -> list[Object]:
     return kept
 
 
-def _agree(items: list[Object], answer: Answer, carried: list[Object]) -> bool:
+def _agree(items: list[Object], turn: Turn, carried: list[Object]) -> bool:
     reasoning = [item for item in items if item.get("type") == "reasoning"]
     return (
-        sum(map(_is_call, items)) == len(answer.calls)
-        and _said(items, "text") == answer.text
-        and _said(items, "refusal") == answer.refusal
+        sum(map(_is_call, items)) == len(turn.calls)
+        and _said(items, "text") == turn.text
+        and _said(items, "refusal") == turn.refusal
         and len(reasoning) >= len(carried)
         and _count_encrypted(reasoning) >= _count_encrypted(carried)
     )

@@ -1,6 +1,8 @@
 """The converters' two readers, with what an answer adds to each: its history, and one choice."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 
 from ..._backend import Frame
 from .._chat_upstream._reader import ChatReader
@@ -16,8 +18,7 @@ from .._reading._outcome import Reason
 from .._reading._payloads import PayloadReader
 from .._reading._protocols import has_output
 from .._responses_upstream._reader import ResponsesReader
-from ._history import OutputItems, chat_history, responses_history
-from ._values import Answer
+from ._history import OutputItems, Turn, chat_history, responses_history
 from ._writer import AnswerWriter
 
 ASSUMED_REQUEST = ReplyOptions(one_choice=True)
@@ -35,8 +36,8 @@ class AnswerReader(UpstreamReader):
         self._stats = payloads.stats
 
     @abstractmethod
-    def history(self, answer: Answer) -> list[Object]:
-        """The whole answer, as the upstream wants it back."""
+    def history(self, turn: Turn) -> Callable[[], list[Object]]:
+        """A function that builds the turn as the upstream wants it back."""
 
 
 class ChatAnswerReader(AnswerReader, ChatReader):
@@ -69,8 +70,8 @@ class ChatAnswerReader(AnswerReader, ChatReader):
             raise FailureError(Failure.of(Reason.TRUNCATED))
         super().close()
 
-    def history(self, answer: Answer) -> list[Object]:
-        return chat_history(answer, self._writer.reasoning().state(answer.reasoning))
+    def history(self, turn: Turn) -> Callable[[], list[Object]]:
+        return partial(chat_history, turn, self._writer.reasoning().state(turn.reasoning))
 
     def _check_choice(self, choice: Choice, index: int) -> None:
         is_output = has_output(choice)
@@ -99,6 +100,6 @@ class ResponsesAnswerReader(AnswerReader, ResponsesReader):
             self._output.add_terminal(frame.data or b"")
         return repeat
 
-    def history(self, answer: Answer) -> list[Object]:
+    def history(self, turn: Turn) -> Callable[[], list[Object]]:
         writer = self._writer
-        return responses_history(answer, writer.custom_ids(), writer.carried, self._output)
+        return partial(responses_history, turn, writer.custom_ids(), writer.carried, self._output)

@@ -12,9 +12,10 @@ from .._converting._output import OutputLimit
 from .._reading._outcome import Reason
 from .._reading._payloads import PayloadReader
 from ._characters import whole_characters
+from ._history import Turn
 from ._readers import ASSUMED_REQUEST, AnswerReader, ChatAnswerReader, ResponsesAnswerReader
 from ._recognition import Recognition
-from ._values import Answer, AnswerError, Delta, FinishReason, Usage
+from ._values import Answer, AnswerError, Delta, FinishReason, Usage, defer_history
 from ._writer import AnswerWriter
 
 _CLOSED = Failure(Reason.CANCELLED, "The stream was closed before the answer ended.")
@@ -51,7 +52,10 @@ class _Pipeline:
             model=whole_characters(progress.model) or None,
         )
         if not writer.failure:
-            answer.history.extend(self.reader.history(answer))
+            defer_history(
+                answer,
+                self.reader.history(Turn(answer.text, answer.refusal, answer.reasoning, calls[:])),
+            )
         return answer
 
 

@@ -1,8 +1,9 @@
 """What a reader of an answer is given."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..._controls import spell_controls
 from ..._errors import SSEError
@@ -43,8 +44,22 @@ class Usage(NamedTuple):
     reasoning_tokens: int | None = None
 
 
+class _Deferred:
+    """Builds `history` when it is first read. That decodes every item, and few callers need it."""
+
+    __slots__ = ("_build_history",)
+
+    if not TYPE_CHECKING:  # A checker would then allow any attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "history":
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            object.__setattr__(self, name, history := self._build_history())
+            return history
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Answer:
+class Answer(_Deferred):
     """All that a model said in one turn."""
 
     text: str = ""
@@ -57,6 +72,11 @@ class Answer:
     model: str | None = None
     # What to append to the next request's `messages` or `input`.
     history: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+
+def defer_history(answer: Answer, build: Callable[[], list[dict[str, Any]]]) -> None:
+    object.__delattr__(answer, "history")
+    object.__setattr__(answer, "_build_history", build)
 
 
 class AnswerError(SSEError):

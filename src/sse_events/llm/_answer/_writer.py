@@ -1,7 +1,9 @@
 """A writer that makes no bytes: it queues each delta as a `Delta`, and keeps the answer."""
 
 from collections import deque
+from typing import TYPE_CHECKING
 
+from ..._backend import BACKEND
 from .._converting._failure import Failure
 from .._converting._functions import open_as_function
 from .._converting._options import ReplyOptions
@@ -13,45 +15,45 @@ from .._reading._progress import Progress
 from ._characters import whole_characters
 from ._values import Delta, DeltaKind, ToolCall
 
-_new = tuple.__new__  # Twice as fast as calling a named tuple's class.
+if TYPE_CHECKING or BACKEND == "native":
+    from ..._templates import Enqueue
 
 
 class _QueuedText(Text):
     """Text whose every delta is queued, in whole characters: servers cut an emoji in two."""
 
-    __slots__ = ("_call", "_half", "_queue", "kind")
+    __slots__ = ("_held", "_like", "_queue", "add", "kind")
 
     def __init__(
         self, limit: OutputLimit, queue: deque[Delta], kind: DeltaKind, call: int | None
     ) -> None:
         super().__init__(limit)
-        self.kind = kind
-        self._queue = queue
-        self._call = call
-        self._half = ""  # A high surrogate that waits for the next delta.
+        kept, like = self._utf8, Delta(kind, "", call)
+        held: list[str] = []  # A high surrogate that waits for the next delta.
+        self.kind, self._queue, self._like, self._held = kind, queue, like, held
 
-    def add(self, delta: str) -> None:
-        is_plain = delta.isascii() and not self._half
-        encoded = delta.encode() if is_plain else delta.encode(errors="surrogatepass")
-        self._limit.spend(len(encoded))
-        self._utf8 += encoded
-        if text := delta if is_plain else self._mend(delta):
-            self._queue.append(_new(Delta, (self.kind, text, self._call)))
+        def add(delta: str) -> None:  # It does not refer to `self`, which would make a cycle.
+            encoded = delta.encode("utf-8", "surrogatepass")
+            limit.spend(len(encoded))
+            kept.extend(encoded)
+            text = held.pop() + delta if held else delta
+            if "\ud800" <= text[-1:] <= "\udbff":
+                held.append(text[-1])
+                text = text[:-1]
+            if text:
+                queue.append(Delta(kind, whole_characters(text), call))
+
+        # The compiled one does the same, and leaves every unusual delta to `add`.
+        fast = Enqueue(add, limit, kept, held, queue.append, like) if BACKEND == "native" else None
+        self.add = fast.add if fast else add  # type: ignore[method-assign, assignment]
 
     def replace(self, value: str) -> None:
         super().replace(value)
-        self._half = ""
-
-    def _mend(self, delta: str) -> str:
-        text, self._half = self._half + delta, ""
-        if "\ud800" <= text[-1] <= "\udbff":
-            text, self._half = text[:-1], text[-1]
-        return whole_characters(text)
+        self._held.clear()
 
     def flush(self) -> None:
-        if self._half:
-            self._queue.append(Delta(self.kind, whole_characters(self._half), self._call))
-            self._half = ""
+        if self._held:
+            self._queue.append(self._like._replace(text=whole_characters(self._held.pop())))
 
 
 class AnswerWriter(Writer):
