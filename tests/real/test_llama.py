@@ -197,3 +197,21 @@ def test_the_template_refuses_two_user_messages_in_a_row(llama_url):
 
 def test_two_user_messages_in_a_row_reach_the_template_as_one(client):
     assert client.ask(OPENING, limit=16).text
+
+
+def test_the_template_refuses_a_user_message_after_a_result(llama_url):
+    with connect(llama_url) as sdk:
+        direct = ChatClient(sdk, streams=False)
+        first = direct.ask([user("What is the weather in Paris?")], tool=WEATHER)
+        history = [*first.history, direct.result(first.calls[0][0], "Sunny."), user("Go on.")]
+        with pytest.raises(openai.APIStatusError, match="must alternate"):
+            direct.ask(history)
+
+
+@pytest.mark.parametrize("answered", [True, False], ids=["after a result", "after a call"])
+def test_a_user_may_interrupt_a_tool_loop_and_go_on(client, answered):
+    first = client.ask([user("What is the weather in Paris?")], tool=WEATHER)
+    results = [client.result(first.calls[0][0], "Sunny.")] if answered else []
+    second = client.ask([*first.history, *results, user("Say hello.")], limit=16)
+    assert second.text
+    assert client.ask([*second.history, user("Say hello.")], limit=16).text

@@ -63,13 +63,44 @@ def test_calls_in_a_row_are_one_message_and_their_results_follow_it():
     history = message("sure"), function_call("a"), function_call("b"), result("a", [image]), HI
     messages = to_chat(HI, *history, result("b"), function_call("a"), result("a")).body["messages"]
     roles = [each["role"] for each in messages]
-    assert roles == ["user", "assistant", "tool", "tool", "user", "assistant", "tool"]
+    assert roles == ["user", "assistant", "tool", "tool", "assistant", "user", "assistant", "tool"]
     assert [each["id"] for each in messages[1]["tool_calls"]] == ["a", "b"]
     assert messages[1]["content"] == "sure"
-    assert messages[4]["content"] == [
+    assert messages[5]["content"] == [
         {"type": "image_url", "image_url": {"url": "data:,x"}},
         text("hi"),
     ]
+
+
+STAND_IN = {"role": "assistant", "content": "(Reading the next message first.)"}
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [result("a"), HI],
+        [HI],
+        [result("a"), agent_message("Done.")],
+        [result("a"), reasoning("hm"), HI],
+        [result("a"), {"role": "developer", "content": "d"}],
+        [result("a", [{"type": "input_image", "image_url": "data:,x"}])],
+    ],
+    ids=["user", "no result", "agent", "cut stream", "developer", "image"],
+)
+def test_a_stand_in_parts_a_result_from_a_user_message_alike_on_every_turn(after):
+    sent = messages(HI, function_call("a"), *after)
+    assert (sent[2]["role"], sent[3], sent[4]["role"]) == ("tool", STAND_IN, "user")
+    assert messages(HI, function_call("a"), *after, reasoning("so"), message("x"), HI)[:5] == sent
+
+
+@pytest.mark.parametrize("after", [[], [message("x"), HI], [function_call("b"), result("b")]])
+def test_a_result_that_no_user_message_follows_gets_no_stand_in(after):
+    assert STAND_IN not in messages(HI, function_call("a"), result("a"), *after)
+
+
+def test_a_stand_in_has_the_reasoning_field_of_the_calls_before_it():
+    sent = messages(HI, reasoning("hm"), function_call("a"), result("a"), HI)
+    assert sent[3] == STAND_IN | {"reasoning_content": ""}
 
 
 def detail(**fields):
@@ -240,7 +271,9 @@ def test_any_history_gives_messages_that_a_strict_server_accepts(items):
     sent = messages(*items, HI)
     roles = [each["role"] for each in sent]
     assert "system" not in roles[1:]
-    assert {("user", "user"), ("assistant", "assistant")}.isdisjoint(pairwise(roles))
+    assert {("user", "user"), ("tool", "user"), ("assistant", "assistant")}.isdisjoint(
+        pairwise(roles)
+    )
     awaited = []
     for each in sent:
         if each["role"] == "tool":

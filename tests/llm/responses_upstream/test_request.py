@@ -161,10 +161,17 @@ def test_a_long_call_id_is_shortened_alike_in_the_call_and_its_result():
 
 def test_every_call_has_one_result_and_every_result_a_call():
     history = calls("a", "b"), tool("b"), tool("b", "again"), tool("c", "unasked")
-    _, _, missing, given, rest = to_responses(*history).body["input"]
+    _, _, missing, given, _, rest = to_responses(*history).body["input"]
     assert (missing["call_id"], missing["type"]) == ("a", "function_call_output")
     assert (given["call_id"], given["output"]) == ("b", "ok")
     assert (rest["role"], rest["content"]) == ("user", "again\n\nunasked")
+
+
+@pytest.mark.parametrize("after", [[tool("a"), HI], [HI, tool("a")], [HI]])
+def test_a_call_is_followed_by_its_result_and_a_stand_in_before_a_user_message(after):
+    items = to_responses(calls("a"), *after).body["input"]
+    kinds = [item.get("role", item["type"]) for item in items]
+    assert kinds == ["function_call", "function_call_output", "assistant", "user"]
 
 
 MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}

@@ -2,14 +2,14 @@
 
 Invariants:
 - There is at most one system message, and it is first.
-- No user message follows another, and no assistant message is empty.
+- No user message follows another or a result, and no assistant message is empty.
 - Every call has exactly one result, directly after the assistant message that made the call.
 """
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from .._converting._repairs import MISSING_RESULT
+from .._converting._repairs import MISSING_REPLY, MISSING_RESULT
 from .._converting._request import pick
 from .._protocol._common import Object
 from .._protocol._json import present
@@ -100,6 +100,15 @@ class _AssistantTurn:
                 messages.append(_tool_message(call["id"], MISSING_RESULT))
         return messages
 
+    def missing_reply(self) -> Object:
+        """The stand-in for what the assistant would have said about its results."""
+        reply = {"role": "assistant", "content": MISSING_REPLY}
+        # Some servers demand this field on every assistant message, and others refuse it. One that
+        # sent it with the calls knows it.
+        if any("reasoning_content" in state.text for state in self.reasoning):
+            reply["reasoning_content"] = ""
+        return reply
+
 
 def assistant_message(
     text: str, refusal: str, reasoning: ReasoningState, calls: list[tuple[str, str, str]]
@@ -159,16 +168,24 @@ class MessageList:
         if self._system:
             messages.append({"role": "system", "content": _joined(self._system, "\n\n")})
         user_contents: list[Parts] = []
+        last_turn: _AssistantTurn | None = None
+
+        def add_user_message() -> None:
+            if last_turn and last_turn.calls:
+                messages.append(last_turn.missing_reply())
+            messages.append(_user_message(user_contents))
+
         for entry in self._entries:
             if isinstance(entry, list):
                 user_contents.append(entry)
             elif not entry.is_empty():
                 if user_contents:
-                    messages.append(_user_message(user_contents))
+                    add_user_message()
                 messages += entry.messages()
+                last_turn = entry
                 user_contents = [entry.media] if entry.media else []
         if user_contents:
-            messages.append(_user_message(user_contents))
+            add_user_message()
         return messages
 
     def _turn(self) -> _AssistantTurn:

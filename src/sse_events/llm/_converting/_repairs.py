@@ -11,6 +11,9 @@ from .._protocol._common import Object
 from .._protocol._json import dumps, loads
 
 MISSING_RESULT = "No result was recorded for this call."
+# Mistral's API and templates refuse a user message directly after a result, and an empty assistant
+# message too. This one goes between them. It claims nothing about the task.
+MISSING_REPLY = "(Reading the next message first.)"
 
 
 class _AnyObject(Struct):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .._converting._repairs import MISSING_RESULT, object_arguments
+from .._converting._repairs import MISSING_REPLY, MISSING_RESULT, object_arguments
 from .._converting._request import DroppedNames, RequestError, pick, read
 from .._converting._request_json import check_value_count
 from .._protocol._calls import CUSTOM, FUNCTION, CallKind, unwrap_input
@@ -59,21 +59,23 @@ def _result(kind: CallKind, call_id: str, output: Content) -> Object:
 
 
 class History:
-    """Chat messages as input items, in order. Every call gets exactly one result."""
+    """Chat messages as input items, in order. Calls are followed by one result for each."""
 
     def __init__(self, dropped: DroppedNames, custom_tools: set[str]) -> None:
         self.has_reasoning = False
         self._dropped = dropped
         self._custom_tools = custom_tools
-        self._items: list[Object | None] = []  # None is a stand-in result that was not needed.
+        self._items: list[Object] = []
         # By call id: each call that awaits its result, and the index of the result's stand-in.
         self._awaiting: dict[str, deque[tuple[CallKind, int]]] = {}
 
     def items(self) -> list[Object]:
-        """Many chat templates refuse user messages in a row, so each such run becomes one."""
+        """Many chat templates refuse user messages in a row, or after a result."""
         items: list[Object] = []
-        for role, run in groupby(filter(None, self._items), key=lambda item: item.get("role")):
+        for role, run in groupby(self._items, key=lambda item: item.get("role")):
             if role == "user":
+                if items and items[-1]["type"] in (FUNCTION.result, CUSTOM.result):
+                    items.append(_message("assistant", MISSING_REPLY))
                 items.append(_message(role, joined([item["content"] for item in run])))
             else:
                 items += run
@@ -97,8 +99,7 @@ class History:
         self._items.append(_message(role, content))
 
     def _ends_in_reasoning(self) -> bool:
-        last = self._items[-1] if self._items else None
-        return last is not None and last["type"] == "reasoning"
+        return bool(self._items) and self._items[-1]["type"] == "reasoning"
 
     def _add_assistant(self, message: _Message, reasoning: str | None, where: str) -> None:
         if message.function_call:
@@ -156,7 +157,6 @@ class History:
         output = input_content(message.content, where, self._dropped)
         if calls := self._awaiting.get(call_id):
             kind, stand_in = calls.popleft()
-            self._items[stand_in] = None
-            self._items.append(_result(kind, call_id, output))
+            self._items[stand_in] = _result(kind, call_id, output)
         else:  # A result can only answer a call, and only once.
             self._add_message("user", output)
