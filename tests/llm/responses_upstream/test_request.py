@@ -111,6 +111,23 @@ def test_plain_reasoning_goes_back_with_an_id_and_its_text_as_content(field):
     assert to_responses(turn).body["input"] == items[:2]
 
 
+@pytest.mark.parametrize(
+    ("model", "sent"),
+    [
+        ("gpt-5.2", False),
+        ("o3", False),
+        ("openai/o4-mini", False),
+        ("gpt-oss-20b", True),
+        ("olmo", True),
+    ],
+)
+def test_plain_reasoning_is_left_out_for_a_model_that_openai_hosts(model, sent):
+    turn = {"role": "assistant", "reasoning_content": "hm", "content": "x"}
+    exchange = to_responses(turn, model=model)
+    assert [item["type"] for item in exchange.body["input"]] == ["reasoning"] * sent + ["message"]
+    assert exchange.dropped == (() if sent else ("messages.reasoning_content",))
+
+
 def test_a_turn_of_only_reasoning_is_left_out():
     items = to_responses(HI, {"role": "assistant", "reasoning": "hm"}, HI).body["input"]
     assert items == [{"type": "message", "role": "user", "content": "hi\n\nhi"}]

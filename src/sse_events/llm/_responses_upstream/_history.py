@@ -1,6 +1,7 @@
 """A Chat request's messages, as Responses input items."""
 
 import hashlib
+import re
 from collections import deque
 from itertools import groupby
 from typing import Literal
@@ -18,6 +19,9 @@ from ._parts import Content, assistant_text, input_content, joined
 from ._tools import ChatTool, inner_function
 
 _MAX_CALL_ID = 64  # OpenAI refuses a longer one.
+# OpenAI refuses a reasoning item that has content, and llama.cpp one that has none. Both accept a
+# history without the item, so a wrong match here costs some reasoning and never the turn.
+_HOSTED_BY_OPENAI = re.compile(r"(openai/|ft:)?(gpt-\d|o\d\b|codex-)")
 
 
 class _Message(Struct):
@@ -61,10 +65,11 @@ def _result(kind: CallKind, call_id: str, output: Content) -> Object:
 class History:
     """Chat messages as input items, in order. Calls are followed by one result for each."""
 
-    def __init__(self, dropped: DroppedNames, custom_tools: set[str]) -> None:
+    def __init__(self, dropped: DroppedNames, custom_tools: set[str], model: str) -> None:
         self.has_reasoning = False
         self._dropped = dropped
         self._custom_tools = custom_tools
+        self._takes_plain_reasoning = not _HOSTED_BY_OPENAI.match(model)
         self._items: list[Object] = []
         # By call id: each call that awaits its result, and the index of the result's stand-in.
         self._awaiting: dict[str, deque[tuple[CallKind, int]]] = {}
@@ -128,7 +133,10 @@ class History:
                 items.append(pick(state.item, "id", "summary", "content", "encrypted_content"))
             else:
                 self._dropped.add("messages.reasoning_details")
+        self.has_reasoning |= bool(text or items)
         if text and not items:
+            if not self._takes_plain_reasoning:
+                return self._dropped.add("messages.reasoning_content")
             # Servers differ in which of the two they read, and llama.cpp's demands the content.
             summary = [{"type": "summary_text", "text": text}]
             items = [{"summary": summary, "content": [{"type": "reasoning_text", "text": text}]}]
@@ -136,7 +144,6 @@ class History:
             if "content" in item and "id" not in item:
                 item["id"] = f"rs_{_digest(len(self._items), item)}"
             self._items.append({"type": "reasoning", **item})
-            self.has_reasoning = True
 
     def _add_call(self, call: ChatTool, where: str) -> tuple[CallKind, str]:
         inner, call_id = inner_function(call, where), _call_id(call.id, f"{where}.id")

@@ -85,7 +85,8 @@ def to_responses(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOp
         else:
             dropped.add(f"tools.{tool.type}")
     check_reasoning_values(_reasoning_values(request.messages))
-    history = History(dropped, {tool["name"] for tool in tools if tool["type"] == "custom"})
+    custom_tools = {tool["name"] for tool in tools if tool["type"] == "custom"}
+    history = History(dropped, custom_tools, request.model or "")
     for index, message in enumerate(request.messages):
         history.add(message, f"messages[{index}]")
 
