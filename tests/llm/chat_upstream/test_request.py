@@ -89,6 +89,10 @@ def test_an_update_in_the_input_replaces_the_requests_settings():
     assert (body["reasoning_effort"], body["messages"]) == ("high", [HI])
 
 
+def test_a_negative_token_limit_is_no_limit():
+    assert "max_tokens" not in to_chat(max_output_tokens=-2).body
+
+
 def echoed(**fields):
     """The response to a request with these fields."""
     body = json.dumps({"model": "m", "input": "hi", **fields})

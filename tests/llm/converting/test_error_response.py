@@ -58,6 +58,10 @@ OVERFLOW_MESSAGES = [
     "prompt has 9000 tokens, but the configured context size is 8192 tokens",
     "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8192.",
     "tokens in request more than max tokens allowed",
+    "max_tokens must be at least 1, got -53.",
+    "max_tokens must be at least 1, got -1053. (parameter=max_tokens, value=-1053)",
+    "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)",
+    "Total message token length exceed model limit (8192 tokens).",
 ]
 
 
@@ -104,6 +108,9 @@ def test_an_overflow_keeps_the_upstreams_words():
         (400, error("max_tokens=99999 cannot be greater than max_model_len=8192.")),
         (400, error("Invalid 'input[2].call_id': string too long.")),
         (400, error("Invalid 'input[2].content': array too long.")),
+        (400, error("max_tokens must be at least 1, got -1.")),
+        (400, error("max_tokens must be at least 1, got 0.")),
+        (400, error("n must be at least 1, got -53.")),
         (400, error("Unknown parameter: context_window")),
         (400, error("exceed " * 200_000)),
     ],

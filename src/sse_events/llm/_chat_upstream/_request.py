@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from .._converting._options import ReplyOptions
+from .._converting._repairs import output_limit
 from .._converting._request import DroppedNames, RequestError, pick, read, refuse
 from .._converting._request_json import check_reasoning_values, peek
 from .._protocol._common import Object
@@ -99,7 +100,7 @@ def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions
         **tool_fields,
         parallel_tool_calls=request.parallel_tool_calls if tool_fields else None,
         # Not max_completion_tokens, which older servers silently ignore.
-        max_tokens=request.max_output_tokens,
+        max_tokens=output_limit(request.max_output_tokens),
         reasoning_effort=reasoning.get("effort"),
         response_format=_response_format(text.get("format")),
         logprobs=True if logprobs or request.top_logprobs else None,

@@ -38,3 +38,8 @@ def object_schema(parameters: Object | None) -> Object:
     if not parameters:
         return {"type": "object", "properties": {}}
     return parameters if parameters.get("type") else parameters | {"type": "object"}
+
+
+def output_limit(tokens: int | None) -> int | None:
+    """Clients of local servers write "no limit" as a negative one, which other servers refuse."""
+    return None if tokens is None or tokens < 0 else tokens

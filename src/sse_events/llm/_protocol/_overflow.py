@@ -12,6 +12,10 @@ CONTEXT_OVERFLOW = "context_length_exceeded"
 _MAX_TEXT = 2048
 _CONTEXT = r"(context (length|window|size|limit)|max(imum)? (context|model len|seq\w{0,5} len))"
 _INPUT = r"\b(prompt|inputs?|conversation|context)\b"
+_MAX_TOKENS = r"max (completion |output |new )?tokens"
+# vLLM sets an absent limit to what the prompt leaves of the context, and then refuses its own
+# number. A limit of -1 is more likely a client's way to say "no limit".
+_NO_ROOM_LEFT = r"must be at least 1, got -(?!1\b)\d"
 _EXCEEDS = r"(exceed|overflow|too (long|large|big)|(longer|larger|greater|more) than)"
 _OVERFLOW = re.compile(
     "|".join(
@@ -27,6 +31,9 @@ _OVERFLOW = re.compile(
             r"too many (input|prompt) tokens|too many tokens: (size|total)",
             r"exceeded model token limit|more than max tokens allowed",
             r"reduce the length of the (messages|prompt|input)|range of input length",
+            r"\b(messages?|total) tokens? (length|count).{0,20}exceed.{0,20}model",
+            r"\bn (keep|prompt|tokens)\b.{0,20}>.{0,3}n ctx",  # "n_keep (9) >= n_ctx (8)"
+            rf"{_MAX_TOKENS}\W{{0,3}}{_NO_ROOM_LEFT}",
             r"(request|payload|entity) too large",  # A 413, as a proxy passes it on.
         ]
     ),
@@ -34,7 +41,7 @@ _OVERFLOW = re.compile(
 )
 _OTHER_LIMIT = re.compile(
     r"rate.?limit|throttl|quota|per (second|min|hour|day)|\btp[md]\b"
-    r"|^max (completion |output )?tokens\W{0,3}\d{0,12}\W{0,2}(cannot|must)"
+    rf"|^{_MAX_TOKENS}\W{{0,3}}\d{{0,12}}\W{{0,2}}(?!{_NO_ROOM_LEFT})(cannot|must)"
 )
 # A bad key, no credit, no access or too many requests: a shorter conversation cures none of them.
 _OTHER_STATUSES = (401, 402, 403, 429)

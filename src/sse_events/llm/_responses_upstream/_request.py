@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .._converting._options import ReplyOptions
+from .._converting._repairs import output_limit
 from .._converting._request import DroppedNames, RequestError, pick, read, refuse
 from .._converting._request_json import check_reasoning_values
 from .._protocol._common import Object
@@ -128,10 +129,8 @@ def _reasoning_values(messages: list[Object]) -> list[object]:
 
 def _output_limit(request: _Request) -> int | None:
     limit = request.max_completion_tokens
-    limit = request.max_tokens if limit is None else limit
-    if limit is None or limit < 0:  # Clients of local servers write "no limit" as -1.
-        return None
-    return max(limit, _MIN_OUTPUT_TOKENS)
+    limit = output_limit(request.max_tokens if limit is None else limit)
+    return None if limit is None else max(limit, _MIN_OUTPUT_TOKENS)
 
 
 def _format(format: _Format | None) -> Object | None:
