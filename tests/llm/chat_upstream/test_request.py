@@ -5,9 +5,11 @@ import re
 
 import pytest
 from openai.types.chat import completion_create_params
+from openai.types.responses import FunctionTool, Response
 
 from sse_events.llm import translate_request
-from tests.llm.sdk import validate
+from sse_events.llm._chat_upstream._request import RESPONSES_FIELDS
+from tests.llm.sdk import validate, validate_body
 from tests.llm.translate import (
     HI,
     PATCH,
@@ -112,6 +114,7 @@ CHOSEN = {"type": "function", "name": "f"}
         ("truncation", "auto"),
         ("metadata", {"a": "b"}),
         ("prompt_cache_key", "k"),
+        ("prompt_cache_retention", "24h"),
         ("parallel_tool_calls", False),
         ("tool_choice", CHOSEN),
         ("tool_choice", {"type": "allowed_tools", "mode": "required", "tools": [CHOSEN]}),
@@ -136,3 +139,17 @@ def test_a_response_repeats_what_its_request_said(name, value):
 )
 def test_what_a_response_repeats_is_fitted_to_the_specification(name, value, expected):
     assert echoed(**{"tools": [PATCH], name: value})[name] == expected
+
+
+@pytest.mark.parametrize("value", ["x", 1, 1.5, True, None, ["x"], {"a": 1}], ids=repr)
+def test_no_value_of_a_field_that_is_not_translated_makes_a_response_invalid(value):
+    tool = {field.alias or name: value for name, field in FunctionTool.model_fields.items()}
+    tool |= function("f") | {"description": "d", "strict": True}
+    names = Response.model_fields.keys() - {*RESPONSES_FIELDS}
+    fields = dict.fromkeys([*names, "temperature", "top_p", "user", "service_tier"], value)
+    validate_body(json.dumps(echoed(tools=[tool], **fields)))
+
+
+def test_a_functions_well_formed_extras_are_repeated():
+    tool = function("f") | {"description": "d", "strict": True, "defer_loading": True}
+    assert echoed(tools=[tool])["tools"] == [tool]

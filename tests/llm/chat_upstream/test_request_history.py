@@ -239,7 +239,11 @@ def test_a_message_that_is_only_think_tags_goes_back_as_reasoning(thought):
 
 @pytest.mark.parametrize(
     ("role", "content"),
-    [("assistant", "<think>\nhm\n</think>Hi"), ("user", "<think>\nhm\n</think>")],
+    [
+        ("assistant", "<think>\nhm\n</think>Hi"),
+        ("assistant", "<think>\na\n</think>Hi<think>\nb\n</think>"),
+        ("user", "<think>\nhm\n</think>"),
+    ],
 )
 def test_think_tags_in_other_text_stay_text(role, content):
     assert messages({"role": role, "content": content}) == [{"role": role, "content": content}]

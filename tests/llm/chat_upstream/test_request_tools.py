@@ -109,6 +109,11 @@ CUSTOM_EXEC = "custom_tool_call", "functions", "exec"
         ([EXEC, namespace("b", function("exec"))], "b/exec", ("function_call", "b", "exec")),
         ([namespace("a", function("b"))], "functions.b", ("function_call", "a", "b")),
         ([EXEC, namespace("b", function("exec"))], "functions.exec", CUSTOM_EXEC),
+        (
+            [namespace("mcp__a", function("get_x"))],
+            "functions.get_x",
+            ("function_call", "mcp__a", "get_x"),
+        ),
         ([EXEC], "other__exec", ("function_call", None, "other__exec")),
     ],
 )

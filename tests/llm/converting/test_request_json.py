@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_events.llm import RequestError, translate_request
-from tests.llm.translate import HI, STOP, to_chat, to_responses
+from tests.llm.translate import HI, STOP, function, to_chat, to_responses
 from tests.llm.wire import chunk, payloads, run
 
 LARGE = b" " * 70_000  # A large body is read field by field.
@@ -77,12 +77,13 @@ def test_json_deeper_than_200_levels_is_refused_as_too_deep(name, before, depth)
 
 def test_a_mapping_at_the_limit_can_be_written_again():
     def nested(depth):
-        return {"a": json.loads("[" * (depth - 2) + "]" * (depth - 2))}
+        schema = {"a": json.loads("[" * (depth - 4) + "]" * (depth - 4))}
+        return [function("f") | {"parameters": schema, "description": "d", "strict": True}]
 
-    events = payloads(run(to_chat(metadata=nested(200)).relay(), chunk(content="x"), *STOP))
-    assert events[-1]["response"]["metadata"] == nested(200)
+    events = payloads(run(to_chat(tools=nested(200)).relay(), chunk(content="x"), *STOP))
+    assert events[-1]["response"]["tools"] == nested(200)
     with pytest.raises(RequestError, match="200 levels"):
-        to_chat(metadata=nested(201))
+        to_chat(tools=nested(201))
 
 
 @given(st.text('[]{}",\\n\n', max_size=8), st.sampled_from([1, 300, 70_000]))

@@ -29,10 +29,19 @@ _FIELDS = {
     "max_tool_calls": int,
     "truncation": Literal["auto", "disabled"],
     "service_tier": Literal["auto", "default", "flex", "scale", "priority"],
-    "metadata": Object,
+    "metadata": dict[str, str],
     "safety_identifier": str,
     "prompt_cache_key": str,
+    "prompt_cache_retention": Literal["in_memory", "24h"],
     "user": str,
+}
+_FUNCTION_FIELDS = ("type", "name", "description", "parameters", "strict")  # All required.
+# The translation does not read these, so it has not checked them.
+_FUNCTION_EXTRAS = {
+    "allowed_callers": list[Literal["direct", "programmatic"]],
+    "async": bool,
+    "defer_loading": bool,
+    "output_schema": Object,
 }
 _REASONING = {
     "effort": Literal["none", "low", "medium", "high", "xhigh"],
@@ -46,8 +55,7 @@ def echo(request: Object) -> dict[str, Raw]:
     """`request` has been translated, so the fields that the translation reads are well formed."""
     fields = _valid(request, _FIELDS)
     if tools := request.get("tools"):
-        required = {"description": None, "parameters": None, "strict": None}
-        fields["tools"] = [required | tool for tool in _functions(tools)]
+        fields["tools"] = list(map(_function, _functions(tools)))
     if choice := _tool_choice(request.get("tool_choice")):
         fields["tool_choice"] = choice
     if reasoning := request.get("reasoning"):
@@ -80,10 +88,18 @@ def _functions(tools: list[Object]) -> list[Object]:
     return [tool for tool in tools if tool["type"] == "function"]
 
 
+def _function(tool: Object) -> Object:
+    fields = {name: tool.get(name) for name in _FUNCTION_FIELDS}
+    is_plain = tool.keys().isdisjoint(_FUNCTION_EXTRAS)
+    return fields if is_plain else fields | _valid(tool, _FUNCTION_EXTRAS)
+
+
 def _tool_choice(choice: Any) -> object:
     match choice:
-        case "none" | "auto" | "required" | {"type": "function"}:
+        case "none" | "auto" | "required":
             return choice
+        case {"type": "function"}:
+            return choice if "name" in choice else "required"
         case {"type": "allowed_tools"}:
             mode = choice.get("mode", "auto")
             tools = _functions(choice.get("tools", []))

@@ -85,7 +85,9 @@ def _tagged_reasoning(message: Object) -> str | None:
     match message:
         case {"role": "assistant", "content": str(text)}:
             if text.startswith(_THINK_OPEN) and text.endswith(_THINK_CLOSE):
-                return text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
+                thought = text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
+                # After an earlier closing tag comes what the assistant said aloud.
+                return None if "</think>" in thought else thought
     return None
 
 
