@@ -60,7 +60,8 @@ async def openai_agents(client, api):
 @with_async_client
 async def pydantic(client, api):
     kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
-    model = kind(MODEL, provider=OpenAIProvider(openai_client=client))
+    profile = {"openai_supports_encrypted_reasoning_content": True}
+    model = kind(MODEL, provider=OpenAIProvider(openai_client=client), profile=profile)
     agent = pydantic_ai.Agent(
         model, tools=[get_weather], output_type=pydantic_ai.NativeOutput(Report)
     )

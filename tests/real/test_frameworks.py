@@ -8,7 +8,7 @@ from tests.gateway.process import Gateway
 from tests.gateway.upstream import chunk, event
 from tests.real import frameworks
 from tests.real.frameworks import Report
-from tests.real.script import answer, call, pieces, play, requests_to
+from tests.real.script import answer, call, pieces, play, requests_to, thought
 
 pytestmark = pytest.mark.real
 
@@ -40,6 +40,24 @@ def test_a_responses_client_finishes_a_tool_loop_on_a_chat_upstream(upstream, na
     assert json.dumps(second).count(THOUGHT) == 1
     assert [call["id"] for call in called["tool_calls"]] == [result["tool_call_id"]] == ["call_1"]
     assert result["content"] == "Sunny in Paris."
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("reasoning", "field", "expected"),
+    [
+        (thought(THOUGHT), "reasoning_details", f"signed: {THOUGHT}"),
+        ([chunk(reasoning_content="")], "reasoning_content", '""'),
+    ],
+    ids=["a signature", "an empty field"],
+)
+def test_what_a_server_demands_back_comes_back(upstream, name, reasoning, field, expected):
+    first = reasoning + call("call_1", "get_weather", city="Paris")
+    play(upstream, first, answer(REPORT.model_dump_json()))
+    with Gateway(upstream.url, protocol="chat") as gateway:
+        getattr(frameworks, name)(gateway.url, "responses")
+    *_, called, _ = requests_to(upstream)[1]["messages"]
+    assert expected in json.dumps(called[field])
 
 
 def response(*outputs):
