@@ -169,7 +169,7 @@ def test_the_finished_items_stand_in_for_a_terminal_that_lacks_some(listed):
 
 def test_the_history_says_what_the_answer_does():
     answer = answer_of(text_delta("Hello"), lifecycle("completed", output=[message("Bye")]))
-    assert (answer.text, answer.history[0]["content"]) == ("Hello", "Hello")
+    assert (answer.text, answer.history) == ("Bye", [message("Bye")])
 
 
 @pytest.mark.parametrize("in_terminal", [True, False])
