@@ -7,7 +7,7 @@ Invariants:
 - A payload fits only if it is valid JSON of the template's own structure: every key and bracket
   that a reader looks at is in a fixed run, and a hole takes one strictly checked value.
 - No protocol is known here. A `Shape` says which scalars may be holes.
-- What does not fit changes nothing, and the caller reads it in full.
+- What does not fit, or what a watcher refuses, is not counted, and the caller reads it in full.
 - A template never changes once it is learnt, and only `bytes`, which cannot either, are matched.
 """
 
@@ -33,7 +33,9 @@ cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
     MAX_DEPTH = 16
     MAX_HOLES = 32
-    KEPT_HOLES = 8  # The last so many are kept for text. Other values then stay fixed.
+    KEPT_HOLES = 8  # The last so many are for values that are passed on. Others stay fixed.
+    MAX_WATCHED = 2
+    MAX_TEMPLATES = 16  # Held at once, where they take turns.
     PATIENCE = 4  # So many templates in a row may go unused before learning slows down.
     RETRY_EVERY = 16  # Then one frame in so many is learnt from, until a template is used.
 
@@ -42,7 +44,8 @@ cdef enum Role:
     FIXED
     FREE
     FILLED
-    TEXT  # The two roles of text come last.
+    WATCHED  # From here on, the value is passed on. The two roles of text come last.
+    TEXT
     TEXT_OR_EMPTY
 
 cdef dict ROLES = {
@@ -61,12 +64,17 @@ cdef struct Hole:
     Py_ssize_t end
     Syntax syntax
     bint is_text
+    bint is_watched
     bint keeps_truth  # Whether it must stay as `filled`, or as empty, as it was.
     bint filled
 
 cdef struct Span:
     Bytes start
     Bytes end
+
+cdef struct Found:  # What a payload that fits has in its holes.
+    Span text
+    Span watched[MAX_WATCHED]
 
 
 cdef inline Span span_of(bytes value) noexcept:
@@ -130,6 +138,7 @@ cdef class Shape:
 
     cdef dict _members
     cdef Role _role
+    cdef str _path
 
     def __cinit__(self, roles):
         cdef Shape node
@@ -139,7 +148,9 @@ cdef class Shape:
                 raise ValueError(f"a role must be one of {', '.join(ROLES)}, not {role!r}")
             node = self
             for key in path.encode().split(b"."):
+                above = node._path
                 node = node._members.setdefault(key, Shape({}))
+                node._path = f"{above}.{key.decode()}" if above else key.decode()
             node._role = ROLES[role]
 
 
@@ -161,9 +172,16 @@ cdef class Template:
     cdef object event_type
     cdef Py_ssize_t skipped
     cdef object sink
+    cdef dict watchers  # By path, or None.
+    cdef list watched  # Those paths, in the order of their holes.
 
-    cdef bint fits(self, Bytes pos, Bytes stop, Span *text) noexcept:
-        """Whether the bytes are this payload with other scalars. Gives the text's string too."""
+    cdef int turns  # How many templates take turns, from this one on. 0 if it must be alone.
+    cdef Template older  # The next of them.
+
+    cdef bint fits(self, Bytes pos, Bytes stop, Found *found) noexcept:
+        """Whether the bytes are this payload with other values in its holes."""
+        cdef Span *text = &found.text
+        cdef Span *watched = found.watched
         cdef Bytes own = span_of(self.payload).start
         cdef Bytes start
         cdef Py_ssize_t done = 0
@@ -173,7 +191,7 @@ cdef class Template:
         for i in range(self.hole_count):
             hole = &self.holes[i]
             # Most values do repeat, and then need no check. The byte after one shows that it ended.
-            if not hole.is_text and hole.syntax != SPACES:
+            if not (hole.is_text or hole.is_watched or hole.syntax == SPACES):
                 start = run_end(pos, stop, own + done, hole.end + 1 - done)
                 if start:
                     pos, done = start - 1, hole.end
@@ -189,23 +207,42 @@ cdef class Template:
                 return False
             if hole.is_text:
                 text[0] = Span(start, pos)
+            elif hole.is_watched:
+                watched[0] = Span(start, pos)
+                watched += 1
             done = hole.end
         return run_end(pos, stop, own + done, len(self.payload) - done) == stop
 
-    cdef inline bint fits_frame(self, bytes chunk, Span *text) noexcept:
+    cdef inline bint fits_frame(self, bytes chunk, Found *found) noexcept:
         """Whether the chunk is this frame with a payload that fits."""
+        if self.raw is None:
+            return False
         cdef Span own = span_of(self.raw), new = span_of(chunk)
         cdef Py_ssize_t tail = len(self.raw) - self.head - len(self.payload)
         return (
             len(chunk) >= self.head + tail
             and memcmp(new.start, own.start, self.head) == 0
             and memcmp(new.end - tail, own.end - tail, tail) == 0
-            and self.fits(new.start + self.head, new.end - tail, text)
+            and self.fits(new.start + self.head, new.end - tail, found)
         )
+
+    cdef inline bint watchers_agree(self, Found *found) except -1:
+        cdef Span *value = found.watched
+        if self.watchers is not None:
+            for path in self.watched:
+                if not self.watchers[path](value.start[: value.end - value.start]):
+                    return False
+                value += 1
+        return True
+
+    cdef inline bint takes_turns_with(self, event_type) except -1:
+        """Frames of two types do not, since the stats name the last event's type."""
+        return 0 < self.turns < MAX_TEMPLATES and self.event_type == event_type
 
     cdef bint cut(self, Shape shape, str text) except -1:
         """Find the payload's holes, and return whether it makes a template with that text."""
-        cdef Span whole = span_of(self.payload), found
+        cdef Span whole = span_of(self.payload)
+        cdef Found found
         cdef Bytes pos = spaces_end(whole.start, whole.end)
         if pos == whole.end or pos[0] != c"{":
             return False
@@ -217,7 +254,7 @@ cdef class Template:
             return False
         if self.sink is None:
             return True
-        return found.start != NULL and string_value(found.start, found.end) == text
+        return found.text.start != NULL and string_value(found.text.start, found.text.end) == text
 
     # Each of these returns where the JSON at `pos` ends, or NULL if no template can be made of it.
 
@@ -229,6 +266,8 @@ cdef class Template:
             return NULL
         if shape is NO_SHAPE and role == FREE:
             return self.cut_hole(pos, stop, VALUE, FREE)
+        if self.watchers is not None and shape._path in self.watchers:
+            return self.cut_watched(pos, stop, shape._path)
         if pos[0] == c"{":
             return self.cut_members(pos, stop, shape, FIXED if role >= TEXT else role, depth)
         if pos[0] == c"[":
@@ -278,6 +317,13 @@ cdef class Template:
             if not pos:
                 return NULL
 
+    cdef Bytes cut_watched(self, Bytes pos, Bytes stop, str path) except? NULL:
+        # Of two values at one path, a decoder may read only the last.
+        if path in self.watched or len(self.watched) == MAX_WATCHED:
+            return NULL
+        self.watched.append(path)
+        return self.cut_hole(pos, stop, VALUE, WATCHED)
+
     cdef Bytes cut_scalar(self, Bytes pos, Bytes stop, Role role) noexcept:
         cdef Syntax syntax = STRING if pos[0] == QUOTE else NUMBER
         cdef Bytes end = hole_end(syntax, pos, stop)
@@ -295,12 +341,13 @@ cdef class Template:
         cdef Bytes own = span_of(self.payload).start
         cdef Bytes end = hole_end(syntax, pos, stop)
         cdef bint is_text = role >= TEXT, keeps_truth = role == FILLED or role == TEXT
-        if not end or (is_text and self.hole_count == MAX_HOLES):
+        if not end or (self.hole_count == MAX_HOLES and role >= WATCHED):
             return NULL
-        if not is_text and self.hole_count >= MAX_HOLES - KEPT_HOLES:
+        if self.hole_count >= MAX_HOLES - KEPT_HOLES and role < WATCHED:
             return end
+        cdef bint filled = keeps_truth and is_filled(pos, end)
         self.holes[self.hole_count] = Hole(
-            pos - own, end - own, syntax, is_text, keeps_truth, keeps_truth and is_filled(pos, end)
+            pos - own, end - own, syntax, is_text, role == WATCHED, keeps_truth, filled
         )
         self.hole_count += 1
         return end
@@ -313,6 +360,36 @@ cdef inline bint stands_alone(bytes raw) noexcept:
     """
     cdef Span span = span_of(raw)
     return span.start < span.end and span.start[0] != 0xEF and span.end[-1] == c"\n"
+
+
+cdef Template template_of(frame, repeat):
+    """None if the frame makes none."""
+    cdef bytes raw = frame.raw
+    cdef Template template = Template.__new__(Template)
+    template.payload = frame.data
+    template.event = frame.event
+    template.sink = repeat.sink
+    if repeat.watchers:
+        template.watchers, template.watched = dict(repeat.watchers), []
+    if len(raw) > MAX_FRAME or template.payload is None:
+        return None
+    if not template.cut(<Shape?>repeat.shape, repeat.text):
+        return None
+    template.head = only_place(span_of(raw), span_of(template.payload))
+    if stands_alone(raw) and template.head >= 0:
+        template.raw = raw
+    return template
+
+
+cdef Py_ssize_t only_place(Span frame, Span payload) noexcept:
+    """Where the payload starts in its frame, or -1 if it is in another field too."""
+    cdef Py_ssize_t at, place = -1, size = payload.end - payload.start
+    for at in range(frame.end - frame.start - size + 1):
+        if memcmp(frame.start + at, payload.start, size) == 0:
+            if place >= 0:
+                return -1
+            place = at
+    return place
 
 
 cdef slot_of(owner, str name):
@@ -337,7 +414,7 @@ cdef inline int add(owner, slot, Py_ssize_t amount) except -1:
 
 @cython.final
 cdef class FastPath:
-    """Takes the frames of one stream that repeat the last one learnt from, and counts them."""
+    """Takes the frames of one stream that repeat one learnt from, and counts them."""
 
     cdef object _stats
     cdef object _bytes, _frames, _events, _json_events, _event_types  # Its slots.
@@ -369,75 +446,69 @@ cdef class FastPath:
         self._started = started
         self._max_chunk = min(max_bytes, <Py_ssize_t>MAX_FRAME)
 
-    def learn(
-        self, frame, Shape shape not None, event_type, skipped=0, sink=None, str text not None=""
-    ):
+    def learn(self, frame, repeat, event_type, skipped=0):
         """Make the template of a frame that was read in full, and return whether there is one."""
-        cdef Template template
-        self._hold(None)
+        cdef bint takes_turns = repeat.takes_turns
+        cdef Template older = self._held()
+        if not (takes_turns and older is not None and older.takes_turns_with(event_type)):
+            older = None
+        self._hold(older)
         self._unused += 1
         if self._unused > PATIENCE and self._unused % RETRY_EVERY:
             return False
-        cdef bytes raw = frame.raw
-        if len(raw) > MAX_FRAME:
+        cdef Template template = template_of(frame, repeat)
+        if template is None:
             return False
-        template = Template.__new__(Template)
-        template.payload = frame.data
-        template.sink = sink
-        if template.payload is None or not template.cut(shape, text):
-            return False
-        template.event = frame.event
         template.event_type = event_type
         template.skipped = skipped
-        # Were the payload in another field too, its place could be mistaken.
-        template.head = raw.find(template.payload)
-        if stands_alone(raw) and 0 <= template.head == raw.rfind(template.payload):
-            template.raw = raw
+        template.older = older
+        template.turns = takes_turns if older is None else older.turns + 1
         self._hold(template)
         return True
 
     def forget(self):
-        """Drop the template."""
+        """Drop every template."""
         self._hold(None)
 
     def take(self, frame, /):
         """Take a frame that differs only in its payload, if that fits. Return whether it did."""
-        cdef Template template = self._held()
-        cdef Span text
-        if template is None or template.raw is None:
-            return False
+        cdef Found found
         cdef bytes raw = frame.raw
-        if len(raw) > MAX_FRAME or not template.fits_frame(raw, &text):
+        cdef Template template = self._fitting(raw, &found) if len(raw) <= MAX_FRAME else None
+        if template is None or not template.watchers_agree(&found):
             return False
-        self._deliver(template, text)
+        self._deliver(template, found.text)
         return True
 
     def take_payload(self, frame, /):
         """As `take`, whatever the frame has beside its event name and data, such as a new id."""
         cdef Template template = self._held()
-        cdef Span data, text
-        if template is None or len(frame.raw) > MAX_FRAME or frame.event != template.event:
+        if template is None or len(frame.raw) > MAX_FRAME:
             return False
         cdef bytes payload = frame.data
         if payload is None:
             return False
-        data = span_of(payload)
-        if not template.fits(data.start, data.end, &text):
+        cdef Span data = span_of(payload)
+        cdef Found found
+        while not (frame.event == template.event and template.fits(data.start, data.end, &found)):
+            template = template.older
+            if template is None:
+                return False
+        if not template.watchers_agree(&found):
             return False
-        self._deliver(template, text)
+        self._deliver(template, found.text)
         return True
 
     def feed(self, chunk, /):
         """Take a chunk if it is one whole frame that fits, and return whether it did."""
-        cdef Template template = self._held()
-        cdef Span text
+        if not PyBytes_CheckExact(chunk) or len(<bytes>chunk) > self._max_chunk:
+            return False
+        cdef Found found
+        cdef Template template = self._fitting(<bytes>chunk, &found)
         if (
             template is None
-            or template.raw is None
-            or not PyBytes_CheckExact(chunk)
-            or len(<bytes>chunk) > self._max_chunk
-            or not template.fits_frame(<bytes>chunk, &text)
             or read(self._assembler, self._buffered_bytes)
+            or not template.watchers_agree(&found)
         ):
             return False
         cdef double now = <double>self._clock() - self._started
@@ -450,8 +521,14 @@ cdef class FastPath:
             write(self._stats, self._longest_frame_gap, gap)
         write(self._progress, self._elapsed, now)
         add(self._stats, self._bytes, len(<bytes>chunk))
-        self._deliver(template, text)
+        self._deliver(template, found.text)
         return True
+
+    cdef inline Template _fitting(self, bytes raw, Found *found):
+        cdef Template template = self._held()
+        while template is not None and not template.fits_frame(raw, found):
+            template = template.older
+        return template
 
     cdef inline int _deliver(self, Template template, Span text) except -1:
         self._unused = 0

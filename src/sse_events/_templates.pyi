@@ -43,11 +43,21 @@ class _Counts(Protocol):
 class _Progress(Protocol):
     elapsed: float  # When the last chunk came, in seconds since `started`.
 
+@type_check_only
+class _Repeat(Protocol):
+    """`Repeat`, in llm/_reading/_fast_path.py, says what these mean."""
+
+    shape: Shape
+    sink: Callable[[str], None] | None
+    text: str
+    watchers: dict[str, Callable[[bytes], bool]]
+    takes_turns: bool
+
 @final
 class FastPath:
-    """Takes the frames of one stream that repeat the last one learnt from, and counts them.
+    """Takes the frames of one stream that repeat one learnt from, and counts them.
 
-    Where a frame or a chunk is not taken, it has changed nothing.
+    Where a frame or a chunk is not taken, nothing is counted, and no sink is called.
     """
 
     def __new__(
@@ -65,24 +75,15 @@ class FastPath:
     def taken(self) -> int:
         """How many frames it has taken."""
 
-    def learn(
-        self,
-        frame: Frame,
-        shape: Shape,
-        event_type: str,
-        skipped: int = 0,
-        sink: Callable[[str], object] | None = None,
-        text: str = "",
-    ) -> bool:
+    def learn(self, frame: Frame, repeat: _Repeat, event_type: str, skipped: int = 0) -> bool:
         """Make the template of a frame that was read in full, and return whether there is one.
 
-        Reading that frame again with another text must do no more than count it as `event_type`,
-        add `skipped`, and call `sink` with the text. `text` is what the frame itself had. Without
-        a sink, text is only checked. While templates go unused, few are made.
+        A frame that fits it is counted as `event_type`, and adds `skipped`. Earlier templates are
+        dropped, unless they and this one take turns. While templates go unused, few are made.
         """
 
     def forget(self) -> None:
-        """Drop the template."""
+        """Drop every template."""
 
     def take(self, frame: Frame, /) -> bool:
         """Take a frame that differs only in its payload, if that fits: count it, call the sink."""

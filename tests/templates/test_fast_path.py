@@ -5,6 +5,7 @@ import json
 import tracemalloc
 import weakref
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from importlib import import_module
 from itertools import count, product
 
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sse_events import Assembler
+from sse_events.llm._reading._fast_path import Repeat
 
 pytestmark = pytest.mark.native
 
@@ -69,12 +71,12 @@ class Rig:
             self.counts, self.counts, self.assembler, clock, 0, max_bytes
         )
 
-    def learn(self, payload, text="a", skipped=0):
-        return self.learn_frame(raw_frame(payload), text, skipped)
+    def learn(self, payload, text="a", skipped=0, **promises):
+        return self.learn_frame(raw_frame(payload), text, skipped, **promises)
 
-    def learn_frame(self, raw, text="a", skipped=0):
-        sink = self.texts.append if text else None
-        return self.fast.learn(frame_of(raw), self.shape, "delta", skipped, sink, text)
+    def learn_frame(self, raw, text="a", skipped=0, event_type="delta", **promises):
+        repeat = Repeat(self.shape, self.texts.append if text else None, text, **promises)
+        return self.fast.learn(frame_of(raw), repeat, event_type, skipped)
 
     def fits(self, payload):
         """Both ways in agree, and a refusal leaves no trace."""
@@ -367,7 +369,7 @@ def test_a_chunk_is_timed_and_counted_and_a_frame_is_only_counted():
 
 def test_the_sinks_error_comes_out_after_the_counting():
     rig, raw = Rig(), raw_frame(delta())
-    rig.fast.learn(frame_of(raw), rig.shape, "delta", sink=int, text="a")
+    rig.fast.learn(frame_of(raw), Repeat(rig.shape, int, "a"), "delta")
     with pytest.raises(ValueError, match="invalid literal"):
         rig.fast.feed(raw)
     assert rig.counts.events == 1
@@ -416,6 +418,58 @@ def test_learning_slows_down_while_templates_go_unused_and_recovers():
     assert rig.learn(delta())
 
 
+def test_a_watched_value_is_any_json_that_its_watcher_agrees_to():
+    rig, seen = Rig(), []
+    watchers = {"meta": lambda value: seen.append(value) or value != b"null"}
+    assert rig.learn(delta(outside=b',"meta":{"n":1}'), watchers=watchers)
+    values = [b'{"n":1}', b'[2, "x"]', b"null", b'{"n":}']
+    fed = [rig.fast.feed(raw_frame(delta(outside=b',"meta":' + value))) for value in values]
+    assert (fed, seen, rig.counts.events) == ([True, True, False, False], values[:3], 2)
+    assert not rig.fits(delta(outside=b',"meta":null'))
+
+
+def test_each_watcher_is_shown_its_own_value():
+    rig, seen = Rig(), {}
+    paths = "parts.index", "kind"
+    assert rig.learn(delta(), watchers={p: partial(seen.setdefault, p) for p in paths})
+    assert rig.fits(delta().replace(b'"k"', b'"z"'))
+    assert seen == {"kind": b'"z"', "parts.index": b"0"}
+
+
+def test_no_template_watches_one_path_twice_or_too_many():
+    assert not Rig().learn(delta(outside=b',"kind":"x"'), watchers={"kind": bool})
+    watchers = dict.fromkeys(("kind", "parts.index", "n"), bool)
+    assert not Rig().learn(delta(outside=b',"n":1'), watchers=watchers)
+
+
+def of_kind(number):
+    return delta().replace(b'"k"', b"%d" % number)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_kept"),
+    [
+        ({"takes_turns": True}, {"takes_turns": True}, True),
+        ({"takes_turns": True}, {}, False),
+        ({}, {"takes_turns": True}, False),
+        ({"takes_turns": True, "event_type": "other"}, {"takes_turns": True}, False),
+    ],
+)
+def test_a_template_outlives_the_next_only_if_both_take_turns(first, second, is_kept):
+    rig = Rig()
+    assert rig.learn(of_kind(1), **first)
+    assert rig.learn(of_kind(2), **second)
+    assert (rig.fits(of_kind(1)), rig.fits(of_kind(2))) == (is_kept, True)
+
+
+def test_only_so_many_templates_take_turns():
+    rig = Rig()
+    for number in range(100):
+        assert rig.learn(of_kind(number), takes_turns=True)
+        assert rig.fits(of_kind(number))
+    assert 1 < sum(rig.fits(of_kind(number)) for number in range(100)) <= 16
+
+
 def test_forgetting_ends_the_fast_path():
     rig = taught()
     rig.fast.forget()
@@ -424,7 +478,7 @@ def test_forgetting_ends_the_fast_path():
 
 def test_a_sink_that_refers_to_its_fast_path_is_collected():
     rig = Rig()
-    rig.fast.learn(frame_of(raw_frame(delta())), rig.shape, "delta", 0, rig.learn, "a")
+    rig.fast.learn(frame_of(raw_frame(delta())), Repeat(rig.shape, rig.learn, "a"), "delta")
     alive = weakref.ref(rig)
     del rig
     gc.collect()

@@ -92,6 +92,10 @@ def detail(text):
     return {"type": "reasoning.text", "text": text, "index": 0}
 
 
+def used(tokens):
+    return {"prompt_tokens": 5, "completion_tokens": tokens}
+
+
 def opened(item):
     return event("output_item.added", output_index=0, item=item | {"id": "i"})
 
@@ -124,6 +128,13 @@ RUNS = {
             lambda text, n: call(0, arguments=text),
         ),
         "a vendor's key": ([], lambda text, n: chunk(content=text, token_id=n + 1)),
+        "usage in each chunk": ([], lambda text, n: chunk(content=text, top={"usage": used(n)})),
+        "a bare logprob": ([], lambda text, n: chunk(content=text, choice={"logprobs": -0.5 - n})),
+        "a fresh call id": ([call(0, "c", "f")], lambda text, n: call(0, f"c{n}", arguments=text)),
+        "a fresh call id, and usage": (
+            [call(0, "c", "f", "{}"), call(1, "d", "f")],
+            lambda text, n: call(1, f"d{n}", arguments=text) | {"usage": used(n)},
+        ),
         "padding and a fresh id": (
             [],
             lambda text, n: chunk(content=text, top={"id": f"i{n}", "created": n, "p": "x" * n}),
@@ -214,6 +225,70 @@ def test_each_frame_may_break_into_a_run(converter, frames):
         check(Passthrough, stream, fast=1)
 
 
+def chat_fragment(index, text):
+    return call(index, f"c{index}", "f") if text is None else call(index, arguments=text)
+
+
+def responses_fragment(index, text):
+    if text is None:
+        item = function_call(f"c{index}") | {"id": f"i{index}"}
+        return event("output_item.added", output_index=index, item=item)
+    return delta("function_call_arguments", text) | {"output_index": index, "item_id": f"i{index}"}
+
+
+@pytest.mark.parametrize("calls", [2, 4])
+@pytest.mark.parametrize(
+    ("upstream", "fragment"), [("chat", chat_fragment), ("responses", responses_fragment)]
+)
+def test_interleaved_calls_go_fast(upstream, fragment, calls):
+    frames = [fragment(index, text) for text in (None, *WORDS) for index in range(calls)]
+    for make in relays(upstream)[1:]:
+        check(make, sse(*frames, *ENDINGS[upstream]), fast=calls * (len(WORDS) - 1))
+
+
+indexes, ids = st.sampled_from([0, 1, None]), st.sampled_from([None, "a", "b", "c"])
+pieces = st.sampled_from(["{", "}", "{}", "x", ""])
+FRAGMENTS = {
+    "chat": st.builds(
+        lambda fragment, usage: fragment | {"usage": usage},
+        st.builds(call, indexes, ids, st.sampled_from([None, None, "f", "g"]), pieces),
+        st.sampled_from([None, used(1), used(2)]),
+    ),
+    "responses": st.builds(
+        lambda kind, index, id, text: event(
+            kind,
+            output_index=index,
+            item_id=id,
+            **{"delta": text} if "delta" in kind else {"item": function_call(id) | {"id": id}},
+        ),
+        st.sampled_from(
+            ["output_item.added", "output_item.done", *["function_call_arguments.delta"] * 4]
+        ),
+        indexes,
+        ids,
+        pieces,
+    ),
+}
+
+
+@pytest.mark.parametrize("upstream", FRAGMENTS)
+@settings(max_examples=200)
+@given(data=st.data())
+def test_the_fragments_of_calls_may_come_in_any_order(upstream, data):
+    few = data.draw(st.lists(FRAGMENTS[upstream], min_size=2, max_size=5))
+    frames = data.draw(st.lists(st.sampled_from(few), min_size=8, max_size=16))
+    check(exchange(upstream, stream=True), sse(*frames, *ENDINGS[upstream]))
+
+
+def test_geminis_chunks_go_fast_with_their_usage():
+    candidates = [[{"content": {"parts": [{"text": text}]}}] for text in WORDS]
+    chunks = [
+        {"candidates": each, "usageMetadata": {"totalTokenCount": n}}
+        for n, each in enumerate(candidates)
+    ]
+    check(Passthrough, sse(*chunks), fast=len(WORDS) - 1)
+
+
 CLAUDE_START = {"type": "content_block_start"}
 CLAUDE_DELTA = {"type": "content_block_delta", "delta": {"text": "a"}}
 CITED = event(
@@ -228,6 +303,15 @@ SEQUELS = {
         chunk("stop", content="a"),
         chunk(content="b", top={"x": {"usage": USAGE}}),
     ],
+    "usage that goes back, or is not usage": [
+        chunk(content="a", top={"usage": usage})
+        for usage in (used(1), used(2), used(1), None, used(3), {}, used(4), used("x"))
+    ],
+    "a fresh id that is another call's": [
+        *(call(0, "c", "f"), call(1, "d", "f")),
+        *(call(1, id, arguments="x") for id in ("e", "f", "c", "", "g", 5)),
+    ],
+    "a name that grows too long": [call(0, "c", "f"), *[call(0, "d", "g" * 300, "x")] * 6],
     "usage in a delta": [
         CLAUDE_START,
         CLAUDE_DELTA,

@@ -108,7 +108,7 @@ class AnswerReading:
         """The frames ended with an error. Return whether it is ours, and so part of the result."""
         payloads, conversion = self._pipeline.payloads, self._pipeline.conversion
         if isinstance(error, FailureError):
-            conversion.fail(error.failure)
+            conversion.fail_for(error)
         elif isinstance(error, SizeLimitError):
             self._cause = error
             conversion.fail(Failure.of(Reason.SIZE_LIMIT))

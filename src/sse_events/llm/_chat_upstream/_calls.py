@@ -4,9 +4,11 @@ Providers disagree on what tells calls apart. Some give every call one index, or
 the id and name in each fragment, give each fragment a new id, or give no id at all.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.json import Decoder
 
 from .._converting._arguments import Repeats, is_placeholder, one_copy
 from .._converting._failure import Failure, FailureError, WrongShapeError
@@ -16,17 +18,17 @@ from .._protocol._chat import Function, ToolCall
 from .._protocol._common import Object, filled_fields
 from .._protocol._json import dumps, is_json
 from .._protocol._reasoning import CALL_FIELDS
-from .._reading._fast_path import CHAT_SHAPE, Repeat
+from .._reading._fast_path import CHAT_SHAPE, Repeat, watcher
 from .._reading._outcome import Reason
 from .._reading._progress import Progress
 
 _MAX_NAME_IN_PIECES = 1024  # Joining a name's pieces copies them all.
 _MAX_CHECKS = 16  # Of whether a call's arguments are whole yet. Each reads them all.
+_ID = Decoder(str)
 _signatures = attrgetter(*CALL_FIELDS)
 
 
-@dataclass(slots=True)
-class _Fragment:
+class _Fragment(Struct):
     """What one entry of `tool_calls` says. A string that it does not have is empty."""
 
     index: int | None
@@ -36,8 +38,7 @@ class _Fragment:
     custom: bool
 
 
-@dataclass(slots=True, eq=False)
-class _CallState:
+class _CallState(Struct, eq=False):
     """One call, as the upstream has described it so far."""
 
     id: str = ""
@@ -163,16 +164,18 @@ class ChatCalls:
         )
 
         signatures = filled_fields(entry, CALL_FIELDS) if any(_signatures(entry)) else None
-        state = self._place(fragment, None if whole else self._find(fragment), signatures)
+        found = None if whole else self._find(fragment)
+        interleaves = found is not None and found is not self._by_index[None]
+        state = self._place(fragment, found, signatures)
         if state is None:
             return None
         if not arguments:
             state.says_none |= whole or function.arguments not in (None, "")
             return None
-        if _plainly_continues(fragment, state):
+        if _plainly_continues(fragment, state) and not interleaves:
             sink = partial(self._add_beside_name, fragment) if fragment.name else state.add
-            return CHAT_SHAPE, sink, arguments
-        return None if signatures else (CHAT_SHAPE, partial(self._read_again, fragment), arguments)
+            return Repeat(CHAT_SHAPE, sink, arguments)
+        return None if signatures else self._repeat_by_reading_again(fragment)
 
     def see_other_output(self) -> None:
         self._last_output = None
@@ -202,6 +205,15 @@ class ChatCalls:
             self._read_again(fragment, arguments)
         else:
             self._by_index[fragment.index].add(arguments)
+
+    def _repeat_by_reading_again(self, fragment: _Fragment) -> Repeat:
+        """Each fragment is placed anew, so its id may change, and other calls come between."""
+        sink = partial(self._read_again, fragment)
+        repeat = Repeat(CHAT_SHAPE, sink, fragment.arguments, takes_turns=True)
+        if fragment.id:
+            set_id = partial(setattr, fragment, "id")
+            repeat.watchers["choices.delta.tool_calls.id"] = watcher(_ID, set_id)
+        return repeat
 
     def _read_again(self, fragment: _Fragment, arguments: str) -> None:
         fragment.arguments = arguments

@@ -203,7 +203,7 @@ class ChatReader(UpstreamReader):
 
     def _send(self, sink: Sink, text: str) -> None:
         sink(text)
-        self._effects.append((CHAT_SHAPE, sink, text))
+        self._effects.append(Repeat(CHAT_SHAPE, sink, text))
 
     def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
         if isinstance(logprobs, Logprobs):
@@ -232,7 +232,7 @@ class ChatReader(UpstreamReader):
             output = self._open("reasoning")
             output.add(text)
             sink = partial(_add_to_both, reasoning.details, output)
-            self._effects.append((CHAT_SHAPE, sink, text))
+            self._effects.append(Repeat(CHAT_SHAPE, sink, text))
         else:
             self._effects.append(None)
             if text:

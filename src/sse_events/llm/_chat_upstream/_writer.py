@@ -228,7 +228,9 @@ class ResponsesWriter(WireWriter):
 
     def _usage(self) -> Object | None:
         totals = self._progress.totals()
-        return totals and {
+        if totals is None:
+            return None
+        return {
             "input_tokens": totals.input,
             "output_tokens": totals.output,
             "total_tokens": totals.total,

@@ -76,7 +76,7 @@ class Conversion:
         try:
             self._payloads.feed(chunk, self._read_payload)
         except _FAULTS as error:
-            self._fail_for(error)
+            self.fail_for(error)
         if self._payloads.disposition is _SIZE_LIMIT:
             self.fail(Failure.of(Reason.SIZE_LIMIT))
 
@@ -85,7 +85,7 @@ class Conversion:
         try:
             self._payloads.read(frames, self._read_payload)
         except _FAULTS as error:
-            self._fail_for(error)
+            self.fail_for(error)
 
     def finish(self, body: bytes | None = None) -> None:
         """The upstream's body ended. `body` is all of it, if it was JSON and not a stream."""
@@ -100,7 +100,7 @@ class Conversion:
                 self._progress.see_clean_end()
             self._complete()
         except _FAULTS as error:
-            self._fail_for(error)
+            self.fail_for(error)
 
     def fail(self, failure: Failure) -> None:
         if self.outcome is None:
@@ -115,7 +115,8 @@ class Conversion:
         self._payloads.cancel()
         self.outcome = self.outcome or outcome_for(reason)
 
-    def _fail_for(self, error: Exception) -> None:
+    def fail_for(self, error: Exception) -> None:
+        """Reading a frame raised this, in full or on the fast path."""
         if not isinstance(error, FailureError):
             error = WrongShapeError(cause_of(error))
         if self.outcome is None and error.failure.reason is Reason.MALFORMED:

@@ -58,7 +58,7 @@ class Converter(Relay):
                 out = self._out
                 return out.pop() if len(out) == 1 else self._take() if out else b""
         except FailureError as error:
-            self._conversion.fail(error.failure)
+            self._conversion.fail_for(error)
         else:
             if not (self._may_be_body and self._collect_body(chunk)):
                 self._conversion.feed(chunk)

@@ -6,13 +6,15 @@ protocol's structs must repeat unless it is listed here, so a new field is safe 
 """
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import inspect
+from msgspec import DecodeError, Struct, inspect
+from msgspec.json import Decoder
 
 from ..._backend import BACKEND
 from .._protocol._anthropic import AnthropicEvent
 from .._protocol._chat import Chunk, Delta, WatchedChunk
+from .._protocol._gemini import GeminiChunk
 from .._protocol._reasoning import DETAIL_TEXT, TEXT_FIELDS
 from .._protocol._responses import Event, WatchedEvent
 
@@ -37,11 +39,37 @@ if TYPE_CHECKING or BACKEND == "native":
 else:
     FastPath = Shape = _NoFastPath
 
+T = TypeVar("T")
+
 # Takes the text of one delta. The full reading and the fast path end in the same one.
 Sink = Callable[[str], None]
-# How to take the frames that repeat one just read: its shape, the sink, and the text that it had.
-# Frames that are only counted have no sink.
-Repeat = tuple[Shape, Sink | None, str]
+# Is shown one value of a frame, as JSON, before the sink. If it refuses, the frame is read in full.
+Watcher = Callable[[bytes], bool]
+Watchers = dict[str, Watcher]  # By the value's path in the shape.
+
+
+class Repeat(Struct):
+    """A reader's promise: a frame like the one just read would come to no more than this."""
+
+    shape: Shape  # How the frames may differ.
+    sink: Sink | None = None  # Frames that are only counted have none.
+    text: str = ""  # What the frame just read gave the sink.
+    watchers: Watchers = {}  # For the values that change, and matter, beside the text.
+    # The promise holds across frames of others that take turns, as interleaved calls do.
+    takes_turns: bool = False
+
+
+def watcher(decoder: Decoder[T], see: Callable[[T], None]) -> Watcher:
+    """Seeing a value twice must do no harm, since another watcher may still refuse the frame."""
+
+    def watch(value: bytes) -> bool:
+        try:
+            see(decoder.decode(value))
+        except DecodeError:
+            return False
+        return True
+
+    return watch
 
 
 def _paths(info: inspect.Type, path: str, seen: tuple[type, ...] = ()) -> Iterator[str]:
@@ -79,6 +107,7 @@ _CHAT_ROLES: dict[str, Any] = {
     # After text in one of these, an empty delta says nothing. Empty arguments may start a call.
     **{f"choices.delta.{path}": "text or empty" for path in ("content", *TEXT_FIELDS)},
     "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
+    "choices.logprobs": "filled",  # So is a bare number here.
     # Only the first id and model count, and the time only until there is output.
     "id": "filled",
     "model": "filled",
@@ -97,3 +126,4 @@ WATCHED_CHAT_SHAPE = Shape(
 )
 WATCHED_RESPONSES_SHAPE = Shape(_fixed(WatchedEvent) | {"delta": "free"})
 ANTHROPIC_SHAPE = Shape(_fixed(AnthropicEvent))
+GEMINI_SHAPE = Shape(_fixed(GeminiChunk) | {"candidates.content.parts": "free"})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
-from msgspec import ValidationError
+from msgspec import ValidationError, structs
 
 from ..._backend import Assembler, Frame, Reader
 from ..._errors import AssemblerClosedError, SizeLimitError
@@ -47,8 +47,8 @@ class WrongShape(NamedTuple):
     cause: str = WRONG_SHAPE
 
 
-# Is given each payload that is read in full. It returns a `Repeat` if reading the same frame with
-# another text would do nothing but call that sink. What it raises ends the reading of the chunk.
+# Is given each payload that is read in full. It returns a `Repeat` if frames like it need not be.
+# What it raises ends the reading of the chunk, and its owner then cancels the reader.
 Listener = Callable[[Any, Frame], Repeat | None]
 
 
@@ -195,8 +195,8 @@ class PayloadReader:
         raw, data, event = frame.raw, frame.data, frame.event
         rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
         if rest > _DATA_LINE and see_stray_error(self.progress, raw):
-            self._fast.forget()
             self._read_in_full(frame, data, event, None)  # Whatever data it has is only counted.
+            self._fast.forget()
             if listener:
                 listener(WrongShape(None), frame)
         elif data is None:
@@ -211,14 +211,13 @@ class PayloadReader:
         stats.frames += 1
         if data is None:
             return
-        self._fast.forget()
         if not stats.events:
             stats.time_to_first_event = progress.elapsed
         stats.events += 1
         payload, named = self._decode(data, event)
         kind = self._count_type(event or named or "message")
         if payload is None:
-            return
+            return self._fast.forget()
         if kind == "error" and progress.protocol:
             progress.see_error()
         if progress.failed:
@@ -232,8 +231,11 @@ class PayloadReader:
             and protocol.is_routine(progress, payload)
             and not (progress.verdict or stats.event_types_truncated)
         ):
-            shape, sink, text = repeat
-            self._fast.learn(frame, shape, kind, stats.skipped - skipped, sink, text)
+            if watchers := protocol.watchers(progress, payload):
+                repeat = structs.replace(repeat, watchers=repeat.watchers | watchers)
+            self._fast.learn(frame, repeat, kind, stats.skipped - skipped)
+        else:
+            self._fast.forget()
 
     def _decode(self, data: bytes, event: str | None) -> tuple[Any, str | None]:
         """The payload, which is None if it is blank, and the event type that it gives itself."""

@@ -5,7 +5,9 @@ stream is the same whichever relay carries it.
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from .._protocol._common import Object, Usage
 from .._protocol._json import present
@@ -14,12 +16,24 @@ from ._finish_reasons import Finish, finish_of, name_of
 from ._outcome import Reason
 from ._stats import MAX_NAME_BYTES, Stats, clip
 
+_NUMBERS = int, float  # Not `bool`.
 _MAX_DETAILS = 32
 _is_detail_name = re.compile(r"\w{1,64}", re.ASCII).fullmatch
 _MAX_ID_BYTES = 1024  # Proxies pack state into ids, and every Chat chunk repeats one.
 
 
-class Totals(NamedTuple):
+class _Tokens(Struct):
+    """The counts so far."""
+
+    input: int | None = None
+    output: int | None = None
+    total: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    reasoning: int | None = None
+
+
+class Totals(Struct):
     """Usage, in neither protocol's names."""
 
     input: int
@@ -29,25 +43,29 @@ class Totals(NamedTuple):
     output_details: Object
 
 
-def _is_count(value: Any) -> bool:
-    """JSON's numbers have no bound, and stats do."""
-    return type(value) in (int, float) and 0 <= value < 2**53
+def _count(*values: Any) -> int | None:
+    """The first of the values that can be a count. JSON's numbers have no bound, and stats do."""
+    for value in values:
+        if value is not None and type(value) in _NUMBERS and 0 <= value < 2**53:
+            return int(value)
+    return None
 
 
 def _counts(details: Object) -> Object:
-    kept = [
-        (name, int(value))
-        for name, value in details.items()
-        if _is_count(value) and _is_detail_name(name)
-    ]
-    return dict(kept[:_MAX_DETAILS])
+    kept = {}
+    for name, value in details.items():
+        if (count := _count(value)) is not None and _is_detail_name(name):
+            kept[name] = count
+            if len(kept) == _MAX_DETAILS:
+                break
+    return kept
 
 
 class Progress:
     """Anyone may read its attributes, and only its methods set them. The exception is `elapsed`."""
 
     __slots__ = (
-        "_counts", "_has_chunk", "_input_details", "_output_details", "_stats", "elapsed", "error",
+        "_has_chunk", "_input_details", "_output_details", "_stats", "_tokens", "elapsed", "error",
         "failed", "finish_reason", "has_output", "model", "needs_terminal", "one_choice",
         "protocol", "response_id", "verdict",
     )  # fmt: skip
@@ -66,7 +84,7 @@ class Progress:
         self.verdict: Reason | None = None  # How the upstream says that it ended, once it has.
         self._stats = stats
         self._has_chunk = False
-        self._counts: dict[str, int] = {}  # Of tokens, by their names in the stats.
+        self._tokens = _Tokens()
         self._input_details: Object = {}
         self._output_details: Object = {}
 
@@ -167,48 +185,44 @@ class Progress:
             self._input_details = _counts(details)
         if details := usage.completion_tokens_details or usage.output_tokens_details:
             self._output_details = _counts(details)
-        self._count("input_tokens", usage.prompt_tokens, usage.input_tokens)
-        self._count("output_tokens", usage.completion_tokens, usage.output_tokens)
-        self._count("total_tokens", usage.total_tokens)
-        input, output = self._input_details.get, self._output_details.get
-        self._count(
-            "cached_tokens",
-            input("cached_tokens"),
+        stats, tokens = self._stats, self._tokens
+        tokens.input = stats.input_tokens = _count(
+            usage.prompt_tokens, usage.input_tokens, tokens.input
+        )
+        tokens.output = stats.output_tokens = _count(
+            usage.completion_tokens, usage.output_tokens, tokens.output
+        )
+        tokens.total = stats.total_tokens = _count(usage.total_tokens, tokens.total)
+        tokens.cached = stats.cached_tokens = _count(
+            self._input_details.get("cached_tokens"),
             usage.cached_tokens,
             usage.prompt_cache_hit_tokens,
             usage.cache_read_input_tokens,
+            tokens.cached,
         )
-        self._count(
-            "cache_write_tokens", input("cache_write_tokens"), usage.cache_creation_input_tokens
+        tokens.cache_write = stats.cache_write_tokens = _count(
+            self._input_details.get("cache_write_tokens"),
+            usage.cache_creation_input_tokens,
+            tokens.cache_write,
         )
-        self._count(
-            "reasoning_tokens",
-            output("reasoning_tokens"),
-            output("thinking_tokens"),
+        tokens.reasoning = stats.reasoning_tokens = _count(
+            self._output_details.get("reasoning_tokens"),
+            self._output_details.get("thinking_tokens"),
             usage.reasoning_tokens,
+            tokens.reasoning,
         )
-
-    def _count(self, name: str, *values: Any) -> None:
-        """Keep the first of the values that can be a count."""
-        for value in values:
-            if value is not None and _is_count(value):
-                self._counts[name] = count = int(value)
-                setattr(self._stats, name, count)
-                return
 
     def totals(self) -> Totals | None:
         """The usage for a client, or None if the upstream gave none."""
-        count = self._counts.get
-        if count("input_tokens") is None and count("output_tokens") is None:
+        tokens = self._tokens
+        if tokens.input is None and tokens.output is None:
             return None
-        input, output = count("input_tokens", 0), count("output_tokens", 0)
-        cache = present(
-            cached_tokens=count("cached_tokens"), cache_write_tokens=count("cache_write_tokens")
-        )
+        input, output = tokens.input or 0, tokens.output or 0
+        cache = present(cached_tokens=tokens.cached, cache_write_tokens=tokens.cache_write)
         return Totals(
             input,
             output,
-            count("total_tokens", input + output),
+            input + output if tokens.total is None else tokens.total,
             self._input_details | cache,
-            self._output_details | present(reasoning_tokens=count("reasoning_tokens")),
+            self._output_details | present(reasoning_tokens=tokens.reasoning),
         )

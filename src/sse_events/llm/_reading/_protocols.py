@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -10,13 +11,21 @@ from msgspec.json import Decoder
 from .._protocol._anthropic import AnthropicEvent
 from .._protocol._chat import CHUNK, WatchedChoice, WatchedChunk
 from .._protocol._common import Usage
-from .._protocol._gemini import GeminiChunk
+from .._protocol._gemini import GeminiChunk, GeminiUsage
 from .._protocol._json import is_blank, is_empty, load_field, loads
 from .._protocol._reasoning import TEXT_FIELDS
 from .._protocol._responses import EVENT, TERMINALS, WatchedEvent, WatchedResponse
 from .._protocol._sparse import Head, sparse
 from ._errors import is_error, reports_error
-from ._fast_path import ANTHROPIC_SHAPE, WATCHED_CHAT_SHAPE, WATCHED_RESPONSES_SHAPE, Repeat
+from ._fast_path import (
+    ANTHROPIC_SHAPE,
+    GEMINI_SHAPE,
+    WATCHED_CHAT_SHAPE,
+    WATCHED_RESPONSES_SHAPE,
+    Repeat,
+    Watchers,
+    watcher,
+)
 from ._outline import OUTLINE
 from ._progress import Progress
 
@@ -24,6 +33,7 @@ _OUTPUT_FIELDS = frozenset(
     ("content", "refusal", "reasoning_details", "tool_calls", "function_call", *TEXT_FIELDS)
 )
 _USAGE = Decoder(Usage)
+_GEMINI_USAGE = Decoder(GeminiUsage)
 _USAGE_HOLDERS = Decoder(dict[str, sparse(usage=Raw)])  # type: ignore[misc]
 _MAX_MEMBERS = 100_000  # Each top-level member is built in the search for a vendor's usage.
 
@@ -143,6 +153,11 @@ def _is_mid_output(progress: Progress, chunk: WatchedChunk) -> bool:
     return progress.has_output and _is_mid_answer(progress, chunk)
 
 
+def _chat_watchers(progress: Progress, chunk: WatchedChunk) -> Watchers:
+    """Some servers give the usage so far in every chunk."""
+    return {"usage": watcher(_USAGE, progress.see_usage)} if chunk.usage else {}
+
+
 # Responses
 
 
@@ -217,16 +232,8 @@ def _see_anthropic(
 
 def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str | None) -> None:
     progress.see_identity(chunk.response_id, chunk.model_version)
-    if usage := chunk.usage_metadata:
-        progress.see_usage(
-            Usage(
-                input_tokens=usage.prompt_token_count,
-                output_tokens=usage.candidates_token_count,
-                total_tokens=usage.total_token_count,
-                cached_tokens=usage.cached_content_token_count,
-                reasoning_tokens=usage.thoughts_token_count,
-            )
-        )
+    if chunk.usage_metadata:
+        _see_gemini_usage(progress, chunk.usage_metadata)
     if chunk.error and is_error(chunk.error):
         progress.see_error()
     blocked = chunk.prompt_feedback and chunk.prompt_feedback.block_reason
@@ -239,6 +246,18 @@ def _see_gemini(progress: Progress, chunk: GeminiChunk, data: bytes, event: str 
             _see_gemini_reason(progress, candidate.finish_reason)
 
 
+def _see_gemini_usage(progress: Progress, usage: GeminiUsage) -> None:
+    progress.see_usage(
+        Usage(
+            input_tokens=usage.prompt_token_count,
+            output_tokens=usage.candidates_token_count,
+            total_tokens=usage.total_token_count,
+            cached_tokens=usage.cached_content_token_count,
+            reasoning_tokens=usage.thoughts_token_count,
+        )
+    )
+
+
 def _see_gemini_reason(progress: Progress, reason: str) -> None:
     """A finish reason is Gemini's terminal, and only STOP is that of a whole answer."""
     progress.see_finish_reason(reason, unknown="length")
@@ -246,8 +265,21 @@ def _see_gemini_reason(progress: Progress, reason: str) -> None:
         progress.see_terminal()
 
 
+def _had_output(progress: Progress, chunk: GeminiChunk) -> bool:
+    return progress.has_output
+
+
+def _gemini_watchers(progress: Progress, chunk: GeminiChunk) -> Watchers:
+    see = partial(_see_gemini_usage, progress)
+    return {"usageMetadata": watcher(_GEMINI_USAGE, see)} if chunk.usage_metadata else {}
+
+
 def _never(progress: Progress, payload: Any) -> bool:
     return False
+
+
+def _no_watchers(progress: Progress, payload: Any) -> Watchers:
+    return {}
 
 
 class Protocol(NamedTuple):
@@ -255,27 +287,34 @@ class Protocol(NamedTuple):
     # Tells progress of a payload, given also its bytes and its frame's event field. Returns the
     # event type that the payload gives itself.
     see: Callable[[Progress, Any, bytes, str | None], str | None]
-    # Whether frames that fit this payload's template can tell progress nothing new.
+    # Whether frames that fit this payload's template can tell progress nothing new,
     is_routine: Callable[[Progress, Any], bool] = _never
+    watchers: Callable[[Progress, Any], Watchers] = _no_watchers  # but for what these see.
     watching: Repeat | None = None  # How a relay that only counts them takes such frames.
 
 
 # For a relay that knows its upstream's protocol, and reads all that it says.
 CONVERTED = {
-    "chat": Protocol(CHUNK, see_chunk, _is_mid_answer),
+    "chat": Protocol(CHUNK, see_chunk, _is_mid_answer, _chat_watchers),
     "responses": Protocol(EVENT, _see_event, _is_delta),
 }
 # For one that only watches a stream, whose protocol is unknown until a payload shows it.
 UNKNOWN = Protocol(OUTLINE, _see_unknown)
 WATCHED = {
     "chat": Protocol(
-        Decoder(WatchedChunk), _watch_chunk, _is_mid_output, (WATCHED_CHAT_SHAPE, None, "")
+        Decoder(WatchedChunk),
+        _watch_chunk,
+        _is_mid_output,
+        _chat_watchers,
+        Repeat(WATCHED_CHAT_SHAPE),
     ),
     "responses": Protocol(
-        Decoder(WatchedEvent), _see_event, _is_delta, (WATCHED_RESPONSES_SHAPE, None, "")
+        Decoder(WatchedEvent), _see_event, _is_delta, watching=Repeat(WATCHED_RESPONSES_SHAPE)
     ),
     "anthropic": Protocol(
-        Decoder(AnthropicEvent), _see_anthropic, _is_delta, (ANTHROPIC_SHAPE, None, "")
+        Decoder(AnthropicEvent), _see_anthropic, _is_delta, watching=Repeat(ANTHROPIC_SHAPE)
     ),
-    "gemini": Protocol(Decoder(GeminiChunk), _see_gemini),
+    "gemini": Protocol(
+        Decoder(GeminiChunk), _see_gemini, _had_output, _gemini_watchers, Repeat(GEMINI_SHAPE)
+    ),
 }

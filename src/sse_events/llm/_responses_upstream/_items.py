@@ -6,7 +6,8 @@ terminal. What was sent of each item is kept, so that text repeated in a `done` 
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from .._converting._output import ItemList, OutputLimit, Table, Text
 from .._converting._writer import Call
@@ -15,8 +16,7 @@ from .._protocol._responses import Item
 PartKey = tuple[str, int]  # A part's type, and its index in its item.
 
 
-@dataclass(slots=True, eq=False)
-class PartState:
+class PartState(Struct, eq=False):
     """What the writer has of one part of an item."""
 
     text: Text
@@ -27,15 +27,14 @@ class PartState:
     citations: Table[bytes, None] | None = None
 
 
-@dataclass(slots=True, eq=False)
-class ItemState:
+class ItemState(Struct, eq=False):
     type: str
     id: str | None = None
     done: bool = False  # The upstream said so.
-    announced: dict[PartKey, Text] = field(default_factory=dict)  # What `added` events had.
+    announced: dict[PartKey, Text] = {}  # What `added` events had.
 
     # Of a message or a reasoning item.
-    parts: dict[PartKey, PartState] = field(default_factory=dict)
+    parts: dict[PartKey, PartState] = {}
     length: int = 0  # Of all its parts.
     phase: str | None = None
     skipped: int = 0  # Parts and annotations that have been counted as not carried.

@@ -24,7 +24,7 @@ _PART_EVENTS = {part.events: type for type, part in PART_TYPES.items()}
 _PART_EVENTS["response.reasoning"] = "reasoning_text"  # Its name in Open Responses.
 _CALL_EVENTS = {kind.events: kind for kind in STREAMED_CALLS.values()}
 _ITEM_TYPES = ("message", "reasoning", *STREAMED_CALLS)
-_ONLY_COUNTED: Repeat = ANY_ITEM_SHAPE, None, ""
+_ONLY_COUNTED = Repeat(ANY_ITEM_SHAPE)
 
 T = TypeVar("T")
 
@@ -46,6 +46,10 @@ def _index(event: Event) -> int:
 def _delta(event: Event) -> str:
     """Some servers send a token that looks like a number as one."""
     return event.delta if isinstance(event.delta, str) else str(_required(event.delta))
+
+
+def _names_an_open_item(event: Event, state: ItemState) -> bool:
+    return bool(event.item_id) and event.item_id == state.id and not state.done
 
 
 def _known(item: AnyItem | None) -> Item | None:
@@ -171,8 +175,11 @@ class ResponsesReader(UpstreamReader):
         return self._items.find(item_type, event.item_id, event.output_index)
 
     def _repeat(self, state: ItemState, event: Event, sink: Sink, delta: str) -> Repeat:
-        any_id = self._items.is_found_by_any_id(state, event.output_index)
-        return ANY_ITEM_SHAPE if any_id else RESPONSES_SHAPE, sink, delta
+        if self._items.is_found_by_any_id(state, event.output_index):
+            return Repeat(ANY_ITEM_SHAPE, sink, delta)
+        # No delta of another call changes where this one's go.
+        takes_turns = state.type in STREAMED_CALLS and _names_an_open_item(event, state)
+        return Repeat(RESPONSES_SHAPE, sink, delta, takes_turns=takes_turns)
 
     # Text
 

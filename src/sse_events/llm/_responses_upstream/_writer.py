@@ -186,7 +186,9 @@ class ChatWriter(WireWriter):
 
     def _usage(self) -> Object | None:
         totals = self._progress.totals()
-        return totals and present(
+        if totals is None:
+            return None
+        return present(
             prompt_tokens=totals.input,
             completion_tokens=totals.output,
             total_tokens=totals.total,
