@@ -13,7 +13,6 @@ Invariants:
 
 cimport cython
 from cpython.bytes cimport PyBytes_CheckExact, PyBytes_FromStringAndSize
-from cpython.object cimport Py_TYPE
 from libc.string cimport memchr, memcmp
 
 from capi cimport bytes_data, bytes_size
@@ -28,6 +27,7 @@ from scalars cimport (
     string_end,
     string_value,
 )
+from slots cimport read, slot_of, write
 
 cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
@@ -84,7 +84,9 @@ cdef inline Span span_of(bytes value) noexcept:
 
 cdef inline Bytes run_end(Bytes pos, Bytes stop, Bytes run, Py_ssize_t size) noexcept:
     """Where `run` ends if it stands at `pos`, else NULL."""
-    return pos + size if size <= stop - pos and memcmp(pos, run, size) == 0 else NULL
+    if size > stop - pos or (size and (pos[0] != run[0] or memcmp(pos, run, size))):
+        return NULL
+    return pos + size
 
 
 cdef inline Bytes mark_end(Bytes pos, Bytes stop, unsigned char mark) noexcept:
@@ -392,26 +394,6 @@ cdef Py_ssize_t only_place(Span frame, Span payload) noexcept:
     return place
 
 
-cdef slot_of(owner, str name):
-    """The descriptor of a slot. Looking each up for every frame would cost more than the match."""
-    slot = getattr(type(owner), name, None)
-    if Py_TYPE(slot).tp_descr_get == NULL or Py_TYPE(slot).tp_descr_set == NULL:
-        raise TypeError(f"{type(owner).__name__}.{name} must be a slot or a property")
-    return slot
-
-
-cdef inline read(owner, slot):
-    return Py_TYPE(slot).tp_descr_get(slot, owner, None)
-
-
-cdef inline int write(owner, slot, value) except -1:
-    return Py_TYPE(slot).tp_descr_set(slot, owner, value)
-
-
-cdef inline int add(owner, slot, Py_ssize_t amount) except -1:
-    return write(owner, slot, <long long>read(owner, slot) + amount)
-
-
 @cython.final
 cdef class FastPath:
     """Takes the frames of one stream that repeat one learnt from, and counts them."""
@@ -511,16 +493,17 @@ cdef class FastPath:
             or not template.watchers_agree(&found)
         ):
             return False
+        stats = self._stats
         cdef double now = <double>self._clock() - self._started
         cdef double gap = now - <double>read(self._progress, self._elapsed)
-        if gap > <double>read(self._stats, self._longest_gap):
-            write(self._stats, self._longest_gap, gap)
+        if gap > <double>read(stats, self._longest_gap):
+            write(stats, self._longest_gap, gap)
         # The assembler holds nothing, so the last chunk ended a frame: the gap is between frames.
-        write(self._stats, self._last_frame_gap, gap)
-        if gap > <double>read(self._stats, self._longest_frame_gap):
-            write(self._stats, self._longest_frame_gap, gap)
+        write(stats, self._last_frame_gap, gap)
+        if gap > <double>read(stats, self._longest_frame_gap):
+            write(stats, self._longest_frame_gap, gap)
         write(self._progress, self._elapsed, now)
-        add(self._stats, self._bytes, len(<bytes>chunk))
+        write(stats, self._bytes, <long long>read(stats, self._bytes) + len(<bytes>chunk))
         self._deliver(template, found.text)
         return True
 

@@ -23,11 +23,11 @@ class Passthrough(Relay):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._payloads = PayloadReader(None, max_frame_bytes, max_line_bytes, clock)
-        self._feed_fast = self._payloads.feed_fast
+        self._fast = self._payloads.fast
         self.stats = self._payloads.stats
 
     def feed(self, chunk: bytes) -> bytes:
-        if not self._feed_fast(chunk):
+        if not self._fast.feed(chunk):
             self._payloads.feed(chunk)
         return chunk
 

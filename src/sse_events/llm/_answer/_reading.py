@@ -73,7 +73,7 @@ class AnswerReading:
         self._result: Answer | AnswerError | None = None
         # Until an event shows the protocol, either reader would do: they skip and fail alike.
         self._pipeline = _Pipeline(ChatAnswerReader, max_output_bytes, self.queue)
-        self.take_fast = self._pipeline.payloads.take_fast
+        self.take_fast = self._pipeline.payloads.fast.take
 
     @property
     def saw_terminal(self) -> bool:
@@ -88,7 +88,7 @@ class AnswerReading:
                 self._pipeline = _Pipeline(
                     ResponsesAnswerReader, self._max_output_bytes, self.queue
                 )
-                self.take_fast = self._pipeline.payloads.take_fast
+                self.take_fast = self._pipeline.payloads.fast.take
         conversion = self._pipeline.conversion
         conversion.read((frame,))
         return conversion.outcome is not None

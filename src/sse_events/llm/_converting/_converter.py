@@ -39,7 +39,7 @@ class Converter(Relay):
         reader = self._reader_type(options, payloads.progress, limit, writer)
         self.stats = payloads.stats
         self._payloads = payloads
-        self._feed_fast = payloads.feed_fast
+        self._fast = payloads.fast
         self._conversion = Conversion(payloads, reader, writer)
         self._writer = writer
         self._out = writer.out
@@ -54,7 +54,7 @@ class Converter(Relay):
 
     def feed(self, chunk: bytes) -> bytes:
         try:
-            if self._feed_fast(chunk):
+            if self._fast.feed(chunk):
                 out = self._out
                 return out.pop() if len(out) == 1 else self._take() if out else b""
         except FailureError as error:

@@ -80,13 +80,10 @@ class PayloadReader:
         self._started = clock()
         self._last_frame_at = 0.0
         max_bytes = min(max_frame_bytes or NO_LIMIT, max_line_bytes or NO_LIMIT, NO_LIMIT)
-        self._fast = FastPath(
+        # A relay tries this before `feed` or `read`, since a Python call costs as much as a frame.
+        self.fast = FastPath(
             self.stats, self.progress, self._assembler, clock, self._started, max_bytes
         )
-        # As `feed`, but only for a chunk that is one fitting frame; for any other it returns false.
-        # A relay tries it first, since a Python call costs about as much as the whole frame.
-        self.feed_fast = self._fast.feed
-        self.take_fast = self._fast.take  # The same for `read` and one frame.
         self._protocol = CONVERTED[protocol] if protocol else UNKNOWN
         if protocol:
             self.progress.see_protocol(protocol)
@@ -94,7 +91,7 @@ class PayloadReader:
     @property
     def fast_frames(self) -> int:
         """How many frames the fast path has taken."""
-        return self._fast.taken
+        return self.fast.taken
 
     def feed(self, chunk: bytes, listener: Listener | None = None) -> None:
         """Count a chunk, and read its frames unless the assembler has closed."""
@@ -121,7 +118,7 @@ class PayloadReader:
 
     def read(self, frames: Iterable[Frame], listener: Listener | None) -> None:
         """Read complete frames, which came with the last chunk."""
-        stats, take = self.stats, self._fast.take
+        stats, take = self.stats, self.fast.take
         before = stats.frames
         try:
             for frame in frames:
@@ -144,11 +141,11 @@ class PayloadReader:
                 self.see_unfinished(unfinished)
             self._end(ending.disposition, ending.discarded_bytes)
             self.read(ending.frames, listener)
-            self._fast.forget()
+            self.fast.forget()
 
     def cancel(self) -> None:
         """Stop. Leaving between frames after the terminal is how most good streams end."""
-        self._fast.forget()
+        self.fast.forget()
         if self.disposition is None:
             assembler = self._assembler
             between_frames = not (assembler.disposition or assembler.buffered_bytes)
@@ -196,12 +193,12 @@ class PayloadReader:
         rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
         if rest > _DATA_LINE and see_stray_error(self.progress, raw):
             self._read_in_full(frame, data, event, None)  # Whatever data it has is only counted.
-            self._fast.forget()
+            self.fast.forget()
             if listener:
                 listener(WrongShape(None), frame)
         elif data is None:
             self.stats.frames += 1
-        elif not self._fast.take_payload(frame):
+        elif not self.fast.take_payload(frame):
             self._read_in_full(frame, data, event, listener)
 
     def _read_in_full(
@@ -217,7 +214,7 @@ class PayloadReader:
         payload, named = self._decode(data, event)
         kind = self._count_type(event or named or "message")
         if payload is None:
-            return self._fast.forget()
+            return self.fast.forget()
         if kind == "error" and progress.protocol:
             progress.see_error()
         if progress.failed:
@@ -233,9 +230,9 @@ class PayloadReader:
         ):
             if watchers := protocol.watchers(progress, payload):
                 repeat = structs.replace(repeat, watchers=repeat.watchers | watchers)
-            self._fast.learn(frame, repeat, kind, stats.skipped - skipped)
+            self.fast.learn(frame, repeat, kind, stats.skipped - skipped)
         else:
-            self._fast.forget()
+            self.fast.forget()
 
     def _decode(self, data: bytes, event: str | None) -> tuple[Any, str | None]:
         """The payload, which is None if it is blank, and the event type that it gives itself."""
