@@ -54,15 +54,12 @@ class Converter(Relay):
 
     def feed(self, chunk: bytes) -> bytes:
         try:
-            if self._fast.feed(chunk):
-                out = self._out
-                return out.pop() if len(out) == 1 else self._take() if out else b""
+            if not (self._fast.feed(chunk) or (self._may_be_body and self._collect_body(chunk))):
+                self._conversion.feed(chunk)
         except FailureError as error:
             self._conversion.fail_for(error)
-        else:
-            if not (self._may_be_body and self._collect_body(chunk)):
-                self._conversion.feed(chunk)
-        return self._take()
+        out = self._out  # Most chunks come to one frame or none, which needs no join.
+        return out.pop() if len(out) == 1 else self._take() if out else b""
 
     def finish(self) -> bytes:
         self._conversion.finish(None if self._body is None else bytes(self._body).lstrip(BOM))

@@ -1,6 +1,7 @@
 """The ways that a relay can end."""
 
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from ..._errors import SSEError
@@ -53,6 +54,7 @@ class Outcome(NamedTuple):
         return FAILURES.get(self.reason)
 
 
+@cache
 def outcome_for(reason: Reason) -> Outcome:
     return Outcome(_STATUS.get(reason, 502), Reason(reason))
 

@@ -281,7 +281,7 @@ class PayloadReader:
         """Count an event, and return its type as the stats have it."""
         stats = self.stats
         counts = stats.event_types
-        if kind not in counts:
+        if len(kind) > MAX_TYPE_BYTES or not kind.isascii():
             kind = clip(kind, MAX_TYPE_BYTES)
         stats.last_event_type = kind
         if kind in counts or len(counts) < MAX_TYPES:
