@@ -92,6 +92,10 @@ def detail(text):
     return {"type": "reasoning.text", "text": text, "index": 0}
 
 
+def likely(number):
+    return [{"token": "t", "logprob": -number / 4, "bytes": [116] * number}]
+
+
 def used(tokens):
     return {"prompt_tokens": 5, "completion_tokens": tokens}
 
@@ -129,6 +133,10 @@ RUNS = {
         ),
         "a vendor's key": ([], lambda text, n: chunk(content=text, token_id=n + 1)),
         "usage in each chunk": ([], lambda text, n: chunk(content=text, top={"usage": used(n)})),
+        "logprobs": (
+            [],
+            lambda text, n: chunk(content=text, choice={"logprobs": {"content": likely(n)}}),
+        ),
         "a bare logprob": ([], lambda text, n: chunk(content=text, choice={"logprobs": -0.5 - n})),
         "a fresh call id": ([call(0, "c", "f")], lambda text, n: call(0, f"c{n}", arguments=text)),
         "a fresh call id, and usage": (
@@ -143,6 +151,7 @@ RUNS = {
     "responses": {
         "text": ([], lambda text, n: delta("output_text", text, logprobs=[])),
         "summary": ([], lambda text, n: delta("reasoning_summary_text", text, summary_index=0)),
+        "logprobs": ([], lambda text, n: delta("output_text", text, logprobs=likely(n))),
         "raw reasoning": ([], lambda text, n: delta("reasoning_text", text)),
         "arguments": (
             [opened(function_call("c"))],
@@ -294,6 +303,9 @@ CLAUDE_DELTA = {"type": "content_block_delta", "delta": {"text": "a"}}
 CITED = event(
     "output_text.annotation.added", output_index=1, annotation={"type": "url_citation", "url": "u"}
 )
+THINNING = [
+    each for odd in (("", LOGPROBS), ("b", []), ("b", [5])) for each in (("a", LOGPROBS), odd)
+]
 # What a run did or missed may show only in a later frame.
 SEQUELS = {
     "a late id": [chunk(content="a", top={"id": ""}), chunk(content="b")],
@@ -312,6 +324,11 @@ SEQUELS = {
         *(call(1, id, arguments="x") for id in ("e", "f", "c", "", "g", 5)),
     ],
     "a name that grows too long": [call(0, "c", "f"), *[call(0, "d", "g" * 300, "x")] * 6],
+    "logprobs without text, and text without logprobs": [
+        chunk(content=text, choice={"logprobs": {"content": logprobs}})
+        for text, logprobs in THINNING
+    ],
+    "the same in Responses": [text_delta(text, logprobs=logprobs) for text, logprobs in THINNING],
     "usage in a delta": [
         CLAUDE_START,
         CLAUDE_DELTA,

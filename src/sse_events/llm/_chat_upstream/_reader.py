@@ -9,6 +9,7 @@ from msgspec import Raw, convert
 from ..._backend import Frame
 from .._converting._conversion import UpstreamReader
 from .._converting._failure import WrongShapeError, raise_if_reported
+from .._converting._logprobs import repeat_with_logprobs
 from .._converting._options import ReplyOptions
 from .._converting._output import OutputLimit, Text
 from .._converting._writer import TextKind, Writer
@@ -25,7 +26,7 @@ from .._protocol._chat import (
 from .._protocol._common import Citation, Logprob, Object, filled_fields
 from .._protocol._json import is_blank, loads
 from .._protocol._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, Details, detail_text
-from .._reading._fast_path import CHAT_SHAPE, Repeat, Sink
+from .._reading._fast_path import CHAT_LOGPROBS_SHAPE, CHAT_SHAPE, Repeat, Sink
 from .._reading._progress import Progress
 from .._reading._protocols import see_chunk
 from ._calls import ChatCalls
@@ -135,7 +136,7 @@ class ChatReader(UpstreamReader):
 
     def _read_message(self, message: dict[str, Raw], choice: Choice) -> None:
         """A whole message is the answer, unless it only repeats deltas that came before it."""
-        self._effects.append(None)
+        self._forbid_repeat()
         if self._reads_messages or not (self._text or (self._calls and self._calls.announced)):
             self._reads_messages = True
             self._read_delta(message, choice)
@@ -159,7 +160,7 @@ class ChatReader(UpstreamReader):
             self._send(self._open("refusal").add, delta.refusal)
 
         if any(_unrepeatable(delta)):
-            self._effects.append(None)
+            self._forbid_repeat()
             if signatures := filled_fields(delta, OPAQUE_FIELDS):
                 self._writer.sign(signatures)
         if delta.tool_calls:
@@ -170,14 +171,18 @@ class ChatReader(UpstreamReader):
     def _read_content(self, delta: Delta, choice: Choice, reasons: bool) -> None:
         content = delta.content
         logprobs = self._read_logprobs(choice.logprobs) if choice.logprobs else None
+        if logprobs and content and isinstance(content, str):
+            return self._send_with_logprobs(content, logprobs)
+        if logprobs:
+            self._forbid_repeat()
         if isinstance(content, list):
             for part in content:
                 self._read_part(part, reasons)
-        elif logprobs and (content or not (reasons or delta.tool_calls or delta.refusal)):
-            # A token that is part of a character has logprobs and no text.
-            self._writer.add_with_logprobs(self._open("text"), content or "", logprobs)
         elif content:
             self._send(self._open("text").add, content)
+        elif logprobs and not (reasons or delta.tool_calls or delta.refusal):
+            # A token that is part of a character has logprobs and no text.
+            self._writer.add_with_logprobs(self._open("text"), "", logprobs)
 
     def _read_calls(self, entries: list[ToolCall], whole: bool) -> None:
         if self._calls is None:
@@ -205,10 +210,18 @@ class ChatReader(UpstreamReader):
         sink(text)
         self._effects.append(Repeat(CHAT_SHAPE, sink, text))
 
+    def _send_with_logprobs(self, text: str, logprobs: list[Logprob]) -> None:
+        add = partial(self._writer.add_with_logprobs, self._open("text"))
+        add(text, logprobs)
+        path = "choices.logprobs.content"
+        self._effects.append(repeat_with_logprobs(CHAT_LOGPROBS_SHAPE, path, add, text))
+
+    def _forbid_repeat(self) -> None:
+        """The chunk did something that no sink would do again, so it makes no template."""
+        self._effects.append(None)
+
     def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
         if isinstance(logprobs, Logprobs):
-            if logprobs.content:
-                self._effects.append(None)
             return logprobs.content
         self._progress.see_skipped()  # A bare number does not say which token it is of.
         return None
@@ -234,7 +247,7 @@ class ChatReader(UpstreamReader):
             sink = partial(_add_to_both, reasoning.details, output)
             self._effects.append(Repeat(CHAT_SHAPE, sink, text))
         else:
-            self._effects.append(None)
+            self._forbid_repeat()
             if text:
                 self._open("reasoning").add(text)
 
@@ -256,7 +269,7 @@ class ChatReader(UpstreamReader):
         if text or signature:
             self._writer.reasoning().add_part(part.type, signature)
         if signature:
-            self._effects.append(None)
+            self._forbid_repeat()
         if text and not reasoned:
             self._send(self._open("reasoning").add, text)
 

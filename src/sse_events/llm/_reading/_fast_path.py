@@ -118,6 +118,9 @@ _EVENT_ROLES: dict[str, Any] = {**_fixed(Event), "delta": "text or empty"}
 CHAT_SHAPE = Shape(_CHAT_ROLES)
 RESPONSES_SHAPE = Shape(_EVENT_ROLES)
 ANY_ITEM_SHAPE = Shape({**_EVENT_ROLES, "item_id": "free"})  # Some give each frame a new id.
+# Beside logprobs, even an empty text is sent.
+CHAT_LOGPROBS_SHAPE = Shape({**_CHAT_ROLES, "choices.delta.content": "text"})
+RESPONSES_LOGPROBS_SHAPE = Shape({**_EVENT_ROLES, "delta": "text"})
 
 # A passthrough has seen that there is output, and asks no more of a delta.
 WATCHED_CHAT_SHAPE = Shape(

@@ -27,10 +27,11 @@ from ._stray import see_stray_error, see_unfinished_error
 WRONG_SHAPE = "wrong shape"
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
 _MAX_LISTED_BYTES = 64 * 1024
-# The most bytes that a usual frame has around its data and its event's name. Only a frame with more
-# can have an error outside them, so no other is searched.
+# The most bytes that a usual frame has around its data, its event's name and its id. Only a frame
+# with more can have an error outside them, so no other is searched.
 _DATA_LINE = len(b"data: \r\n\r\n")
 _EVENT_LINE = len(b"event: \r\n")
+_ID_LINE = len(b"id: \n")
 # The end of msgspec's message. Its names are our structs' fields: a dict's key is shown as [...].
 _path_in = re.compile(r" - at `\$\.?([\w.\[\]]{1,128})`\Z", re.ASCII).search
 
@@ -191,6 +192,8 @@ class PayloadReader:
     def _read_frame(self, frame: Frame, listener: Listener | None) -> None:
         raw, data, event = frame.raw, frame.data, frame.event
         rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
+        if rest > _DATA_LINE and data and frame.id:
+            rest -= len(frame.id) + _ID_LINE
         if rest > _DATA_LINE and see_stray_error(self.progress, raw):
             self._read_in_full(frame, data, event, None)  # Whatever data it has is only counted.
             self.fast.forget()

@@ -65,8 +65,8 @@ class Progress:
     """Anyone may read its attributes, and only its methods set them. The exception is `elapsed`."""
 
     __slots__ = (
-        "_has_chunk", "_input_details", "_output_details", "_stats", "_tokens", "elapsed", "error",
-        "failed", "finish_reason", "has_output", "model", "needs_terminal", "one_choice",
+        "_has_chunk", "_input_details", "_output_details", "_stats", "_tokens", "_usage", "elapsed",
+        "error", "failed", "finish_reason", "has_output", "model", "needs_terminal", "one_choice",
         "protocol", "response_id", "verdict",
     )  # fmt: skip
 
@@ -84,6 +84,7 @@ class Progress:
         self.verdict: Reason | None = None  # How the upstream says that it ended, once it has.
         self._stats = stats
         self._has_chunk = False
+        self._usage: Usage | None = None  # The last that was seen.
         self._tokens = _Tokens()
         self._input_details: Object = {}
         self._output_details: Object = {}
@@ -181,6 +182,9 @@ class Progress:
 
     def see_usage(self, usage: Usage) -> None:
         """Later counts replace earlier ones; a count that is left out keeps its last value."""
+        if usage == self._usage:
+            return
+        self._usage = usage
         if details := usage.prompt_tokens_details or usage.input_tokens_details:
             self._input_details = _counts(details)
         if details := usage.completion_tokens_details or usage.output_tokens_details:

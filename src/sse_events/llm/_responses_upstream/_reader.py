@@ -1,18 +1,26 @@
 """Reads a Responses stream, and tells a writer what it says: one handler for each type of event."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from ..._backend import Frame
 from .._converting._conversion import UpstreamReader
 from .._converting._failure import WrongShapeError, raise_if_reported
+from .._converting._logprobs import repeat_with_logprobs
 from .._converting._options import ReplyOptions
 from .._converting._output import OutputLimit
 from .._converting._writer import Writer
 from .._protocol._common import Object
 from .._protocol._json import is_blank, loads, present
 from .._protocol._responses import RESPONSE, STREAMED_CALLS, TERMINALS, AnyItem, Event, Item
-from .._reading._fast_path import ANY_ITEM_SHAPE, RESPONSES_SHAPE, Repeat, Sink
+from .._reading._fast_path import (
+    ANY_ITEM_SHAPE,
+    RESPONSES_LOGPROBS_SHAPE,
+    RESPONSES_SHAPE,
+    Repeat,
+    Sink,
+)
 from .._reading._progress import Progress
 from .._reading._protocols import see_response
 from ._calls import ResponsesCalls
@@ -188,8 +196,10 @@ class ResponsesReader(UpstreamReader):
         state = self._find(PART_TYPES[part_type].item, event)
         key, logprobs = (part_type, _index(event)), event.logprobs
         if logprobs:  # A token that is part of a character has logprobs and no text.
-            self._texts.add(state, key, "" if event.delta is None else _delta(event), logprobs)
-        elif delta := _delta(event):
+            add = partial(self._texts.add, state, key)
+            add(delta := "" if event.delta is None else _delta(event), logprobs)
+            return repeat_with_logprobs(RESPONSES_LOGPROBS_SHAPE, "logprobs", add, delta)
+        if delta := _delta(event):
             return self._repeat(state, event, self._texts.add(state, key, delta, None), delta)
         return None
 
