@@ -1,6 +1,5 @@
 """A feed's connections in turn: how long to wait before the next, and when to give up."""
 
-import logging
 import random
 import time
 
@@ -10,8 +9,6 @@ from ._failures import describe, is_transient, retry_after
 
 _STABLE_SECONDS = 10.0  # A stream that stayed open this long was working, even if it was quiet.
 _MIN_BACKOFF_SECONDS = 0.05  # Doubling `retry: 0` would never back off.
-
-_log = logging.getLogger("sse_events.reconnect")
 
 
 class Attempts:
@@ -24,6 +21,9 @@ class Attempts:
             raise ValueError("max_attempts must be at least 1, or None for no limit")
         if not (delay >= 0 and max_delay >= 0):
             raise ValueError("delay and max_delay must be 0 or more seconds")
+        import logging  # Slower to import than this whole package.
+
+        self._log = logging.getLogger("sse_events.reconnect")
         self.decoder = EventDecoder(last_event_id)
         self._limit = limit
         self._delay = delay
@@ -39,7 +39,7 @@ class Attempts:
 
     def opened(self) -> None:
         self._opened_at = time.monotonic()
-        _log.info("the stream is open")
+        self._log.info("the stream is open")
 
     def lost(self, failure: Exception | None) -> float:
         """End the attempt, and return the seconds to wait. Raises if no other is to follow."""
@@ -48,14 +48,14 @@ class Attempts:
         self._failures = 0 if self._progressed() else self._failures + 1
         what = "could not open the stream" if self._opened_at is None else "lost the stream"
         if self._limit is not None and self._failures >= self._limit:
-            _log.warning(
+            self._log.warning(
                 "%s (%s); giving up at attempt %d", what, describe(failure), self._failures
             )
             raise ReconnectError(self._failures) from failure
         pause = self._pause(failure)
         # Many servers end a good stream now and then, by design.
-        level = logging.WARNING if failure or self._failures else logging.INFO
-        _log.log(level, "%s (%s); connecting again in %.1f s", what, describe(failure), pause)
+        log = self._log.warning if failure or self._failures else self._log.info
+        log("%s (%s); connecting again in %.1f s", what, describe(failure), pause)
         return pause
 
     def _progressed(self) -> bool:
