@@ -61,7 +61,7 @@ CHAT_REASONS = {
         context_length_exceeded truncated interrupted pause-turn output.blocked""",
     FAILED: """error abort network_error insufficient_system_resource MALFORMED_FUNCTION_CALL
         malformed_model_output TIMEOUT cancelled failed server_error network-error networkError
-        HTTPError request_aborted""",
+        HTTPError request_aborted overloaded""",
 }
 
 

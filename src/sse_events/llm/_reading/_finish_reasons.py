@@ -44,7 +44,7 @@ _BY_LETTERS = {reason.replace("_", ""): finish for reason, finish in _FINISHES.i
 _TELLING_WORDS: dict[Finish, set[str]] = {
     "error": {
         *("error", "exception", "malformed", "failed", "failure", "timeout"),
-        *("abort", "aborted", "cancelled", "canceled"),
+        *("abort", "aborted", "cancelled", "canceled", "overloaded", "unavailable"),
     },
     "content_filter": {"filter", "filtered", "blocked", "safety", "moderation", "guardrail"},
     "length": {"length", "max", "limit", "exceeded", "truncated", "interrupted", "incomplete"},
