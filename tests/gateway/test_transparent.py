@@ -138,8 +138,16 @@ def test_compressed_bodies_stay_compressed_both_ways(gateway, upstream):
         (SSE, encode("whole") + encode("half")[:-3], "truncated"),
         (SSE, Chat.opening + Chat.text("Hello"), "truncated"),
         ([], Chat.opening + Chat.text("Hello"), "truncated"),
+        ([], b"", "truncated"),
     ],
-    ids=["length", "chunked", "closed-inside-a-frame", "closed-before-the-terminal", "no-label"],
+    ids=[
+        "length",
+        "chunked",
+        "closed-inside-a-frame",
+        "closed-before-the-terminal",
+        "no-label",
+        "no-label-and-no-byte",
+    ],
 )
 def test_a_broken_body_never_ends_cleanly(gateway, upstream, framing, body, reason):
     upstream.plays(lambda turn: (turn.head(200, framing), turn.wfile.write(body), turn.hang_up()))

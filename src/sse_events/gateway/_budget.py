@@ -23,20 +23,24 @@ class Claim:
     def __init__(self, budget: Budget) -> None:
         self._budget, self._size = budget, 0
 
-    def resize(self, size: int) -> None:
-        """Hold `size` bytes, or else hold none and raise.
+    def check(self, size: int) -> None:
+        """Raise unless there is room for this request to hold `size` bytes. Any thread may ask.
 
         Nothing waits for room: bodies that were each half read could wait for each other for ever.
         """
         budget = self._budget
-        self.shrink(0)
         if size > budget.limit:
             message = f"The body is over --max-pending-bytes, which is {budget.limit}."
             raise RefusalError(413, "body_too_large", message)
-        if budget.held + size > budget.limit:
+        if budget.held - self._size + size > budget.limit:
             message = "The gateway holds as many request bytes as it may. Try again shortly."
             raise RefusalError(503, "overloaded", message, detail="--max-pending-bytes is used up.")
-        budget.held += size
+
+    def resize(self, size: int) -> None:
+        """Hold `size` bytes. If there is no room, give way at once, so that others can finish."""
+        self.shrink(0)
+        self.check(size)
+        self._budget.held += size
         self._size = size
 
     def shrink(self, size: int) -> None:

@@ -135,16 +135,17 @@ class Call:
 
     async def _prepare(self, route: Route) -> Upload:
         """Make the upstream's body. The client's lives no longer than this."""
-        body = await receive(self._request, self._settings, self._claim)
+        claim = self._claim
+        body = await receive(self._request, self._settings, claim)
         encoding = compression(self._request) if body else None
         if encoding or (len(body) > MAX_INLINE_BYTES and isinstance(route, Converted)):
-            body = await self._services.worker.run(partial(route.prepare, body, encoding))
+            body = await self._services.worker.run(partial(route.prepare, body, encoding, claim))
         else:
-            body = route.prepare(body, None)
-        self._claim.resize(max(len(body), route.kept_bytes))
+            body = route.prepare(body, None, claim)
+        claim.resize(max(len(body), route.kept_bytes))
         if capture := self.reply.capture:
             capture.save("upstream-request", body)
-        return Upload(body, on_sent=partial(self._claim.shrink, route.kept_bytes))
+        return Upload(body, on_sent=partial(claim.shrink, route.kept_bytes))
 
     async def _ask(self, upload: Upload) -> ClientResponse:
         request, services, name = self._request, self._services, self.record.route

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ..llm import BrokenStreamError, Reason, Relay, RequestError, translate_error, translate_request
 from ._body import decompress
+from ._budget import Claim
 from ._download import Download
 from ._headers import Headers
 from ._refusal import RefusalError
@@ -26,10 +27,11 @@ class Converted(Route):
     _keepalive: asyncio.TimerHandle  # It is moved only when it fires.
     _spoke: float  # When the client was last written to.
 
-    def prepare(self, body: bytes, encoding: str | None) -> bytes:
+    def prepare(self, body: bytes, encoding: str | None, claim: Claim) -> bytes:
         settings = self._settings
         if encoding:
             body = decompress(body, encoding, settings.max_body_bytes)
+            claim.check(len(body))  # Before the work of translating it.
         if capture := self._reply.capture:
             capture.save("client-request", body)
         try:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from ..llm import Relay
+from ._budget import Claim
 from ._download import Download
 from ._headers import Headers
 from ._record import Record
@@ -22,7 +23,7 @@ class Route(ABC):
         self._settings, self._record, self._reply = settings, record, reply
 
     @abstractmethod
-    def prepare(self, body: bytes, encoding: str | None) -> bytes:
+    def prepare(self, body: bytes, encoding: str | None, claim: Claim) -> bytes:
         """The upstream's request body. A large or compressed one is made in another thread."""
 
     @abstractmethod

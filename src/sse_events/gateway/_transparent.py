@@ -5,6 +5,7 @@ import asyncio
 from .._backend import Assembler
 from ..llm import BrokenStreamError, Passthrough, Reason, translate_error
 from ._body import decompress
+from ._budget import Claim
 from ._download import Consumer, Download
 from ._headers import Headers
 from ._route import MAX_ERROR_BYTES, Route
@@ -25,7 +26,7 @@ class Transparent(Route):
     _head: bytes  # The start of a body that may yet prove to be a stream.
     _error: bytearray  # The start of an HTTP error's body.
 
-    def prepare(self, body: bytes, encoding: str | None) -> bytes:
+    def prepare(self, body: bytes, encoding: str | None, claim: Claim) -> bytes:
         if encoding:  # The limit holds for what the upstream will unpack, too.
             decompress(body, encoding, self._settings.max_body_bytes)
         if capture := self._reply.capture:
@@ -59,6 +60,8 @@ class Transparent(Route):
         except (asyncio.CancelledError, ConnectionError):
             await self._after_client_left(relay, download)
             raise
+        if consume == self._sniff and not (label or self._head.strip()) and answer.method == "POST":
+            record.see_relay(relay.stats, streaming=True)  # It may have been cut before it began.
         if record.streaming:
             if answer.method == "POST" and self._lacks_its_answer():
                 relay.settle(Reason.TRUNCATED)
