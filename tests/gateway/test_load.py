@@ -1,14 +1,15 @@
 """What bounds memory, and what happens when a resource runs out."""
 
+import asyncio
 import gzip
-import json
 import os
-import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 
 import pytest
 
+from sse_events.gateway._listener import Listener, bind
 from tests.gateway.conftest import both_routes, linux_only, posix_only
 from tests.gateway.process import (
     CONVERTED,
@@ -17,7 +18,6 @@ from tests.gateway.process import (
     error_of,
     eventually,
     raw_post,
-    read_until,
 )
 from tests.gateway.upstream import Chat, Turn, Upstream, chunk, whole
 
@@ -203,16 +203,26 @@ def test_with_no_descriptor_left_the_client_and_the_log_are_told_so(upstream, ro
 
 
 @posix_only
-def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop(upstream):
-    """One client sends its requests ahead, so that those answered count the loop's turns."""
-    request = b"GET /%b HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    with Gateway(upstream.url) as gateway, ExitStack() as clients:
-        busy = clients.enter_context(gateway.raw(request % b"busy"))
-        read_until(busy, b"}}")
-        gateway.process.send_signal(signal.SIGSTOP)
+def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop():
+    import uvloop
+
+    transports = []
+
+    class Accepted(asyncio.Protocol):
+        def connection_made(self, transport):
+            transports.append(transport)
+
+    async def count_turns(clients):
+        [sock], turns = await bind("127.0.0.1", 0), 0
         for _ in range(100):
-            clients.enter_context(gateway.raw(request % b"new"))
-        busy.sendall(request % b"busy" * 60)
-        gateway.process.send_signal(signal.SIGCONT)
-        paths = [json.loads(gateway.lines.get(timeout=20))["path"] for _ in range(161)]
-    assert paths[-20:] == ["/busy"] * 20
+            clients.enter_context(socket.create_connection(sock.getsockname()))
+        async with aclosing(Listener(sock, Accepted, log=None)):
+            while len(transports) < 100 and turns < 100:
+                await asyncio.sleep(0)
+                turns += 1
+        for transport in transports:
+            transport.close()
+        return turns
+
+    with ExitStack() as clients:
+        assert uvloop.run(count_turns(clients)) < 20
