@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sse_events import BACKEND
 from sse_events.llm._converting import _streamed
 from sse_events.llm._converting._output import OutputLimit, OutputLimitError
+from sse_events.llm._protocol._json import dumps
 
 deltas = st.lists(st.text(st.sampled_from('a"\\\n\0é😀\ud83d'), max_size=4), max_size=6)
 
@@ -41,3 +42,12 @@ def test_a_delta_past_the_limit_is_neither_written_nor_kept(backend):
     with pytest.raises(OutputLimitError):
         text.add("y")
     assert (len(out), text.value()) == (1, fits)
+
+
+@pytest.mark.parametrize("backend", sorted({"pure", BACKEND}))
+def test_a_delta_is_escaped_as_the_encoder_escapes_it(backend):
+    out, characters = [], [*map(chr, range(0x100)), "\u2028", "😀"]
+    text = stream(backend, OutputLimit(None), out, None)
+    for character in characters:
+        text.add(character)
+    assert out == [b"[,%b]" % dumps(character) for character in characters]

@@ -331,3 +331,13 @@ def test_an_error_in_plain_text_or_with_no_blank_line_is_the_upstreams_in_every_
     ):
         assert b"bad key" in run(relay, first, report)
         assert (relay.outcome.reason, relay.stats.malformed_cause) == (Reason.UPSTREAM_ERROR, None)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_an_id_hides_no_error_beside_the_data(line_end):
+    lines = b"id:12345678", b'data:{"choices":[{"delta":{"content":"a"}}]}', b"error:x", b"", b""
+    relay = Passthrough()
+    relay.feed(line_end.join(lines[:2] + lines[3:]))
+    assert not relay.stats.saw_error
+    relay.feed(line_end.join(lines))
+    assert relay.stats.saw_error
