@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from msgspec import Raw, ValidationError, convert
 
-from .._converting._request import pick
 from .._converting._request_json import peek
 from .._protocol._common import Object
 from .._protocol._json import dumps
@@ -76,10 +75,11 @@ def _encoded(fields: Object) -> dict[str, Raw]:
 def _valid(fields: Object, types: dict[str, Any]) -> Object:
     """Those of the fields named in `types` that are set and have their type."""
     valid = {}
-    for name, value in pick(fields, *types).items():
-        with suppress(ValidationError, UnicodeError):
-            convert(value := peek(value), types[name])
-            valid[name] = value
+    for name, value in fields.items():
+        if name in types and (value := peek(value)) is not None:
+            with suppress(ValidationError, UnicodeError):
+                convert(value, types[name])
+                valid[name] = value
     return valid
 
 

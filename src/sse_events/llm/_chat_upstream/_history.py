@@ -11,7 +11,7 @@ from .._protocol._common import Object
 from .._protocol._json import dumps
 from .._protocol._reasoning import ReasoningState, unpack
 from ._messages import MessageList
-from ._parts import UNREADABLE, Part, chat_parts
+from ._parts import UNREADABLE, Part, chat_part, chat_parts
 from ._tools import ToolSet
 
 _KINDS = {type: kind for kind in CALL_KINDS.values() for type in (kind.item, kind.result)}
@@ -71,7 +71,9 @@ def _arguments(kind: CallKind, item: Object, where: str) -> str:
     value = item.get(kind.field)
     if kind.form == "object" and not isinstance(value, str):
         return object_arguments(dumps(value).decode())
-    text = "" if value is None else read(value, str, f"{where}.{kind.field}")
+    text = "" if value is None else value
+    if not isinstance(text, str):
+        text = read(text, str, f"{where}.{kind.field}")
     return dumps({"input": text}).decode() if kind.form == "text" else object_arguments(text)
 
 
@@ -82,13 +84,12 @@ def _ran_on_server(kind: CallKind, item: Object) -> bool:
 
 def _tagged_reasoning(message: Object) -> str | None:
     """pydantic-ai sends reasoning back as an assistant message of its own, between think tags."""
-    match message:
-        case {"role": "assistant", "content": str(text)}:
-            if text.startswith(_THINK_OPEN) and text.endswith(_THINK_CLOSE):
-                thought = text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
-                # After an earlier closing tag comes what the assistant said aloud.
-                return None if "</think>" in thought else thought
-    return None
+    text = message.get("content")
+    if not (isinstance(text, str) and text.startswith(_THINK_OPEN) and text.endswith(_THINK_CLOSE)):
+        return None
+    thought = text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
+    # After an earlier closing tag comes what the assistant said aloud.
+    return thought if message.get("role") == "assistant" and "</think>" not in thought else None
 
 
 def _plain_reasoning(text: str) -> ReasoningState:
@@ -143,15 +144,16 @@ class History:
 
     def _add_assistant(self, message: _Message, where: str) -> None:
         content = message.content
-        parts = [Part("text", content)] if isinstance(content, str) else content
         texts: list[str] = []
         refusals: list[str] = []
-        for part, chat_part in zip(parts, chat_parts(parts, where), strict=True):
-            if chat_part["type"] != "text":
+        for index, part in enumerate(
+            [Part("text", content)] if isinstance(content, str) else content
+        ):
+            if (chat := chat_part(part, where, index))["type"] != "text":
                 raise RequestError(where, "An assistant message in Chat holds only text.")
             if part.prompt_cache_breakpoint:
                 self._dropped.add("input.content.prompt_cache_breakpoint")
-            (refusals if part.refusal else texts).append(chat_part["text"])
+            (refusals if part.refusal else texts).append(chat["text"])
         # A converter splits one Chat message where reasoning or a call interrupts its text. Two
         # messages that touch, or that have a phase, were written as two.
         new_paragraph = self._previous_type == "message" or message.phase is not None

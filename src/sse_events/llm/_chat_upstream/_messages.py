@@ -7,7 +7,8 @@ Invariants:
 """
 
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from .._converting._repairs import MISSING_REPLY, MISSING_RESULT
 from .._converting._request import pick
@@ -22,14 +23,18 @@ _PLAIN_TEXT = {"type", "text"}  # The keys of a text part that has nothing more.
 
 def _joined(parts: Parts, separator: str) -> str | Parts:
     """Plain text as one string, which every server takes. Other content stays a list of parts."""
+    if len(parts) == 1 and parts[0].keys() == _PLAIN_TEXT:
+        text: str = parts[0]["text"]
+        return text
     texts = [part["text"] for part in parts if part.keys() == _PLAIN_TEXT]
     return separator.join(texts) if len(texts) == len(parts) else parts
 
 
 def _user_message(contents: list[Parts]) -> Object:
     """One message with the contents of user messages in a row."""
-    parts = [part for content in contents for part in content]
-    as_sent = len(contents) == 1 and len(parts) > 1
+    is_alone = len(contents) == 1
+    parts = contents[0] if is_alone else [part for content in contents for part in content]
+    as_sent = is_alone and len(parts) > 1
     return {"role": "user", "content": parts if as_sent else _joined(parts, "\n\n")}
 
 
@@ -61,16 +66,15 @@ def _restore_reasoning(states: list[ReasoningState], message: Object, calls: lis
         call |= pick(signatures.get(call["id"], {}), *CALL_FIELDS)
 
 
-@dataclass(slots=True)
-class _AssistantTurn:
+class _AssistantTurn(Struct):
     """An assistant message, and the results of its calls."""
 
-    text: list[str] = field(default_factory=list)
-    refusal: list[str] = field(default_factory=list)
-    reasoning: list[ReasoningState] = field(default_factory=list)
-    calls: list[Object] = field(default_factory=list)
-    results: dict[int, Object] = field(default_factory=dict)  # By the index of the call.
-    media: Parts = field(default_factory=list)  # From results, which in Chat hold only text.
+    text: list[str] = []
+    refusal: list[str] = []
+    reasoning: list[ReasoningState] = []
+    calls: list[Object] = []
+    results: dict[int, Object] = {}  # By the index of the call.
+    media: Parts = []  # From results, which in Chat hold only text.
 
     def is_empty(self) -> bool:
         """Reasoning alone does not count: it is what a stream that was cut leaves behind."""

@@ -36,13 +36,14 @@ class Part(Struct):
         return self.refusal or self.text or ""
 
 
-def _chat_part(part: Part, where: str) -> Object:
+def chat_part(part: Part, where: str, index: int) -> Object:
+    """`index` is its place in the content at `where`."""
     if part.type in _TEXT_TYPES:
         return {"type": "text", "text": part.any_text()}
     if part.type == "encrypted_content" and (text := part.encrypted_content) is not None:
         # Codex files a message between agents here, and only OpenAI's servers encrypt it.
         if text.startswith(_CIPHERTEXT_PREFIX):
-            raise RequestError(where, UNREADABLE)
+            raise RequestError(f"{where}[{index}]", UNREADABLE)
         return {"type": "text", "text": text}
     if part.type == "input_image" and part.image_url:
         detail = "high" if part.detail == "original" else part.detail
@@ -56,7 +57,7 @@ def _chat_part(part: Part, where: str) -> Object:
         audio = {"data": url.string[url.end() :], "format": _AUDIO_FORMATS.get(url[1], url[1])}
         return {"type": "input_audio", "input_audio": audio}
     raise RequestError(
-        where,
+        f"{where}[{index}]",
         "A Chat upstream takes text, an image as image_url, audio as a data:audio/ URL in Base64, "
         "and a file as file_data or file_id.",
     )
@@ -67,7 +68,7 @@ def chat_parts(content: str | list[Part], where: str) -> list[Object]:
         return [{"type": "text", "text": content}]
     parts = []
     for index, part in enumerate(content):
-        parts.append(_chat_part(part, f"{where}[{index}]"))
+        parts.append(chat_part(part, where, index))
         if part.prompt_cache_breakpoint:
             parts[-1]["prompt_cache_breakpoint"] = part.prompt_cache_breakpoint
     return parts

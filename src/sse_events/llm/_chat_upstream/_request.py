@@ -45,6 +45,9 @@ class _Item(Struct):
     id: str | None = None
 
 
+_Items = list[_Item]
+
+
 class _ToolItem(Struct):
     tools: list[Object] = []
 
@@ -123,11 +126,9 @@ def _items(input: str | list[Object]) -> list[tuple[str, Object, str]]:
     if isinstance(input, str):
         input = [{"role": "user", "content": input}]
     items = []
-    for index, item in enumerate(input):
-        where = f"input[{index}]"
-        head = read(item, _Item, where)
+    for index, head in enumerate(read(input, _Items, "input")):
         type = head.type or ("item_reference" if head.id and not head.role else "message")
-        items.append((type, item, where))
+        items.append((type, input[index], f"input[{index}]"))
     return items
 
 

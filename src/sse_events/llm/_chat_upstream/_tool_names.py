@@ -12,6 +12,7 @@ from .._protocol._calls import Tool
 from .._protocol._json import dumps
 
 _MAX_NAME = 64
+_NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")
 _DEFAULT_NAMESPACE = "functions"  # Where OpenAI's models were taught that plain tools live.
 
 
@@ -72,7 +73,7 @@ class ToolNames(Mapping[str, Tool]):
         if tool.namespace is None and tool.name not in self._tools:
             return tool.name
         wanted = f"{tool.namespace}__{tool.name}" if tool.namespace else tool.name
-        name = plain = re.sub(r"[^A-Za-z0-9_-]", "_", wanted)
+        name = plain = _NOT_ALLOWED.sub("_", wanted)
         while name in self._tools or len(name) > _MAX_NAME:
             suffix = "_" + hashlib.blake2s(dumps([*tool, name]), digest_size=4).hexdigest()
             name = plain[len(suffix) - _MAX_NAME :] + suffix

@@ -78,4 +78,4 @@ class DroppedNames:
 
 def pick(fields: Object, *names: str) -> Object:
     """Those of the named fields that are set."""
-    return {name: fields[name] for name in names if fields.get(name) is not None}
+    return {name: fields[name] for name in names if name in fields and fields[name] is not None}

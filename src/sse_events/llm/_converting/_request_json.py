@@ -5,8 +5,9 @@ does not read stays encoded, and the fields that it reads may hold only so many 
 """
 
 from base64 import urlsafe_b64decode
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
+from gc import get_referents
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
 from .._protocol._common import Object
-from .._protocol._json import ANY, BOM, loads
+from .._protocol._json import ANY, BOM, load_field, loads
 from .._protocol._reasoning import PREFIX
 from ._request import RequestError
 
@@ -31,22 +32,26 @@ _RAW_FIELDS = Decoder(dict[str, Raw])
 _OPEN, _CLOSE, _COMMA = b"\x01", b"\xff", b"\x00"
 _TO_STEPS = bytes.maketrans(b"[{]},", 2 * _OPEN + 2 * _CLOSE + _COMMA)
 _NOT_STEPS = bytes(set(range(256)) - set(b'[{]},"'))
+_NOT_BEFORE_VALUES = bytes(set(range(256)) - set(b"[{,"))
 _SLICE_BYTES = 64 * 1024
 
 
 def decode_request(body: object, wanted: Container[str]) -> Object:
     """A request's top-level fields. One that is not `wanted` may be left as `msgspec.Raw`."""
-    if isinstance(body, bytes | bytearray | str):
+    if isinstance(body, (bytes, bytearray, str)):
         try:
             data = body.encode() if isinstance(body, str) else bytes(body)
-            body = _decode_fields(data.removeprefix(BOM), wanted)
+            fields = _decode_fields(data.removeprefix(BOM), wanted)
         except ValueError:
             raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
-    if not isinstance(body, Mapping):
-        raise RequestError(None, "The request body must be a JSON object.")
-    fields = dict(body)
-    _check_object_depth(fields)
-    return fields
+        if isinstance(fields, dict):
+            # Decoded JSON refers to nothing but its members, and the collector lists them in C.
+            _check_object_depth(fields, get_referents)
+            return fields
+    elif isinstance(body, Mapping):
+        _check_object_depth(fields := dict(body), _members)
+        return fields
+    raise RequestError(None, "The request body must be a JSON object.")
 
 
 def peek(value: Any) -> Any:
@@ -74,17 +79,19 @@ def check_reasoning_values(values: list[Any]) -> None:
 def _decode_fields(data: bytes, wanted: Container[str]) -> object:
     if len(data) <= _SMALL_BYTES:
         return _decode(data, ANY, MAX_DEPTH)
-    _check_field_count(data)
+    may_have_too_many = _may_have_too_many_values([data])
+    if may_have_too_many:
+        _check_field_count(data)
     try:
         raw_fields = _decode(data, _RAW_FIELDS, MAX_DEPTH)
     except ValidationError:  # It is JSON of another type than an object.
         return None
-    to_read = {name: bytes(raw) for name, raw in raw_fields.items() if name in wanted}
-    check_value_count(list(to_read.values()))
+    if may_have_too_many:
+        _count_values([bytes(raw) for name, raw in raw_fields.items() if name in wanted])
     fields: Object = {}
     for name, raw in raw_fields.items():
-        if name in to_read:
-            fields[name] = _decode(to_read.pop(name), ANY, MAX_DEPTH - 1)
+        if name in wanted:
+            fields[name] = _decode_field(raw)
         elif (encoded := bytes(raw)) != b"null":
             _check_encoded_depth(encoded, MAX_DEPTH - 1)
             fields[name] = raw
@@ -97,6 +104,13 @@ def _decode(data: bytes, decoder: Decoder[T], max_depth: int) -> T:
     except ValueError:
         _check_encoded_depth(data, max_depth)  # The decoder's error does not tell this cause.
         raise
+
+
+def _decode_field(raw: Raw) -> Any:
+    try:
+        return load_field(raw, ANY)  # In place: a copy would cost half as much again.
+    except (ValueError, RecursionError):
+        return _decode(bytes(raw), ANY, MAX_DEPTH - 1)  # This raises the error with its cause.
 
 
 def _outline(data: bytes) -> bytes:
@@ -122,11 +136,19 @@ def _check_field_count(data: bytes) -> None:
 
 
 def check_value_count(texts: list[bytes]) -> None:
-    """Every value but the outermost follows a comma or an opening bracket."""
-    if sum(map(len, texts)) <= MAX_VALUES:
-        return
-    if sum(len(text.translate(None, _NOT_STEPS)) for text in texts) <= MAX_VALUES:
-        return
+    if _may_have_too_many_values(texts):
+        _count_values(texts)
+
+
+def _may_have_too_many_values(texts: list[bytes]) -> bool:
+    """A value takes two bytes, and each but the outermost follows a comma or an opening bracket."""
+    return (
+        sum(map(len, texts)) > 2 * MAX_VALUES
+        and sum(len(text.translate(None, _NOT_BEFORE_VALUES)) for text in texts) > MAX_VALUES
+    )
+
+
+def _count_values(texts: list[bytes]) -> None:
     outlines = map(_outline, texts)
     if sum(len(steps) - steps.count(_CLOSE) for steps in outlines) > MAX_VALUES:
         raise _too_many_values()
@@ -140,18 +162,23 @@ def _check_encoded_depth(data: bytes, limit: int) -> None:
             raise _too_deep()
 
 
-def _check_object_depth(fields: Object) -> None:
+def _check_object_depth(fields: Object, members: Callable[..., list[Any]]) -> None:
     level: list[Any] = [fields]
     for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, (dict, list))
-        ]
-        if not level:
+        if not (level := members(*level)):
             return
-    raise _too_deep()
+    if any(isinstance(value, (dict, list)) for value in level):
+        raise _too_deep()
+
+
+def _members(*containers: Any) -> list[Any]:
+    """The objects and arrays that are directly inside these."""
+    return [
+        inner
+        for outer in containers
+        for inner in (outer.values() if isinstance(outer, dict) else outer)
+        if isinstance(inner, (dict, list))
+    ]
 
 
 def _too_deep() -> RequestError:
