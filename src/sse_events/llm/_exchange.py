@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._chat_upstream._converter import ChatToResponses
 from ._chat_upstream._request import RESPONSES_FIELDS, to_chat
@@ -66,8 +68,8 @@ class Exchange:
 
         If the client did not ask for a stream, the converter's whole output is one JSON body.
         """
-        options = self._options._replace(
-            fallback_id=secrets.token_hex(12), created=int(time.time())
+        options = replace(
+            self._options, fallback_id=secrets.token_hex(12), created=int(time.time())
         )
         return self._converter(
             max_frame_bytes=max_frame_bytes,
@@ -101,7 +103,7 @@ def translate_request(
         fields_read, translate, converter = RESPONSES_FIELDS, to_chat, ChatToResponses
     else:
         fields_read, translate, converter = CHAT_FIELDS, to_responses, ResponsesToChat
-    request, dropped = decode_request(body, {*fields_read, *keep}), DroppedNames()
+    request, dropped = decode_request(body, fields_read + tuple(keep)), DroppedNames()
     translated, options = translate(request, dropped)
 
     kept = {name: value for name, value in pick(request, *keep).items() if name not in translated}
@@ -113,5 +115,5 @@ def translate_request(
             translated[name] = value
     left_out = tuple(name for name in dropped if name.partition(".")[0] not in kept)
     one_choice = translated.get("n") in (None, 1)
-    options = options._replace(one_choice=one_choice, model=options.model[:_MAX_MODEL_LENGTH])
+    options = replace(options, one_choice=one_choice, model=options.model[:_MAX_MODEL_LENGTH])
     return Exchange(translated, left_out, options, converter)

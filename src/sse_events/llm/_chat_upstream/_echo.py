@@ -61,7 +61,7 @@ def echo(request: Object) -> dict[str, Raw]:
         fields["reasoning"] = dict.fromkeys(_REASONING) | _valid(reasoning, _REASONING)
     if text := request.get("text"):
         fields["text"] = {"format": _format(text.get("format")), **_valid(text, _TEXT)}
-    return _encoded(fields)
+    return _encoded(fields) if fields else {}
 
 
 def _encoded(fields: Object) -> dict[str, Raw]:

@@ -28,6 +28,9 @@ class _Typed(Struct):
     type: str
 
 
+_TypedList = list[_Typed]
+
+
 class _Grammar(Struct):
     syntax: str = ""
     definition: str | None = None
@@ -73,8 +76,12 @@ def _function(kind: CallKind, tool: _Definition) -> Object:
         if tool.format and tool.format.definition:
             syntax, definition = tool.format.syntax, tool.format.definition
             grammar = f"The input must match this {syntax} grammar:\n{definition}"
-    description = _paragraphs(tool.description, grammar)
+    description = _paragraphs(tool.description, grammar) if grammar else tool.description or None
     return present(description=description, parameters=parameters, strict=tool.strict)
+
+
+def _precedence(tool: Tool) -> tuple[bool, bool]:
+    return bool(tool.namespace), not CALL_KINDS[tool.kind].named
 
 
 class ToolSet:
@@ -91,9 +98,8 @@ class ToolSet:
     ) -> list[Tool]:
         """Add tools, and return those that a Chat upstream can call."""
         added = []
-        for index, fields in enumerate(tools):
-            at = f"{where}[{index}]"
-            type = read(fields, _Typed, at).type
+        for index, head in enumerate(read(tools, _TypedList, where) if tools else ()):
+            type, fields, at = head.type, tools[index], f"{where}[{index}]"
             if kind := _client_kind(type, fields):
                 # A tool of a kind that has no names, such as tool_search, is called by its type.
                 named = fields if kind.named else fields | {"name": type}
@@ -112,11 +118,7 @@ class ToolSet:
 
     def assign_names(self) -> None:
         """Name every tool. Where two want one name, the one that the client called so keeps it."""
-
-        def precedence(tool: Tool) -> tuple[bool, bool]:
-            return bool(tool.namespace), not CALL_KINDS[tool.kind].named
-
-        for tool in sorted(self._functions, key=precedence):
+        for tool in sorted(self._functions, key=_precedence):
             self.names.name(tool)
 
     def request_fields(self, choice: str | Object | None) -> Object:

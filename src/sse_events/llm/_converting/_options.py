@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from .._protocol._calls import Tool
 
 
-class ReplyOptions(NamedTuple):
+class ReplyOptions(Struct, frozen=True):
     """What the request says about its response. The defaults are those of a bare converter."""
 
     stream: bool = True

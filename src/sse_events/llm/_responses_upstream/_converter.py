@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from ..._model import DEFAULT_MAX_FRAME_BYTES
 from .._converting._converter import Converter
 from .._converting._options import ReplyOptions
@@ -37,4 +39,4 @@ class ResponsesToChat(Converter):
         )
 
     def _reply_options(self, asked: ReplyOptions) -> ReplyOptions:
-        return asked if self._include_usage else asked._replace(include_usage=False)
+        return asked if self._include_usage else replace(asked, include_usage=False)
