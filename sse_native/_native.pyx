@@ -288,18 +288,20 @@ cdef class Frame:
 
     @property
     def lines(self):
+        return tuple(self._each_line())
+
+    def _each_line(self):
+        """One at a time, since a flood of short lines takes many times its size as objects."""
         cdef const char *frame = self._start()
         cdef Py_ssize_t size = len(self.raw), start = 0, end, stop
         cdef Py_ssize_t pos = BOM_SIZE if self._fields.bom else 0  # The line's raw bytes keep it.
         cdef Cursor cursor = Cursor(0, 0)
-        cdef list lines = []
         while (end := find_line_end(&cursor, frame, pos, size)) < size:
             stop = end + (2 if end + 1 == cursor.lf < size else 1)
             if stop == size:
                 break  # The blank line.
-            lines.append(make_line(frame, start, pos, end, stop))
+            yield make_line(frame, start, pos, end, stop)
             start = pos = stop
-        return tuple(lines)
 
     cdef inline const char *_start(self) noexcept:
         return bytes_data(<void *>self.raw)

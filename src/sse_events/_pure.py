@@ -50,6 +50,7 @@ _match_crlf = re.compile(
     rb"(?:event: ([^\r\n]*+)\r\n|)data: (.*)\r\n\r\n|(?!\xef)(?:[^\r\n]++\r\n){0,64}\r\n"
 ).match
 _match_name = re.compile(rb"(data|event|id|retry)(?:: ?|(?=\n))").match
+_match_line = re.compile(rb"([^\r\n]++)(?:\r\n?|\n)").match
 _BYTE = {LF: re.compile(rb"\n"), CR: re.compile(rb"\r")}
 
 Fields = tuple[bytes | None, bytes | None, bytes | None, int | None]  # event, data, id, retry
@@ -112,13 +113,16 @@ class Frame:
 
     @property
     def lines(self) -> tuple[Line, ...]:
-        lines = []
-        skip = len(BOM) if self._bom else 0  # It stays in the first line's raw bytes.
-        for raw in self._raw.splitlines(True)[:-1]:
-            name, _, value = raw[skip:].rstrip(b"\r\n").partition(b":")
-            lines.append(Line(raw, name or None, value.removeprefix(b" ")))
-            skip = 0
-        return tuple(lines)
+        return tuple(self._each_line())
+
+    def _each_line(self) -> Iterator[Line]:
+        """One at a time, since a flood of short lines takes many times its size as objects."""
+        start = 0
+        pos = len(BOM) if self._bom else 0  # The line's raw bytes keep it.
+        while line := _match_line(self._raw, pos):
+            name, _, value = line[1].partition(b":")
+            yield Line(self._raw[start : line.end()], name or None, value.removeprefix(b" "))
+            start = pos = line.end()
 
     def _read_fields(self) -> Fields:
         raw = self._raw.replace(b"\r", b"\n")  # The empty lines that this makes mean nothing.

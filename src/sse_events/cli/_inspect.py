@@ -2,10 +2,8 @@
 
 import argparse
 import json
-import re
 import time
-from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from .._backend import Assembler, Frame
@@ -49,16 +47,10 @@ class _Counts:
 
 
 _View = Callable[[Frame, _Counts], bytes | bytearray]
-_LINE = re.compile(rb"[^\r\n]+")
 
 
 def _plural(count: int, unit: str) -> str:
     return f"{count} {unit}{'' if count == 1 else 's'}"
-
-
-def _lines(frame: Frame, start: int = 0) -> Iterator[bytes]:
-    """One at a time: for a flood of comments, `frame.lines` is many times the frame's size."""
-    return (match[0] for match in _LINE.finditer(frame.raw, start))
 
 
 def _readable(frame: Frame, before: _Counts) -> bytearray:
@@ -66,18 +58,17 @@ def _readable(frame: Frame, before: _Counts) -> bytearray:
     if before.time is not None:
         title += f", at {before.time:.3f} s (+{before.gap * 1000:.1f} ms)"
     shown = bytearray(f"{title}\n".encode())
-    for line in _lines(frame):
-        shown += f"  {escape(line.decode('utf-8', 'backslashreplace'))}\n".encode()
+    for line in frame._each_line():
+        text = line.raw.rstrip(b"\r\n").decode("utf-8", "backslashreplace")
+        shown += f"  {escape(text)}\n".encode()
     return shown
 
 
 def _json(frame: Frame, before: _Counts) -> bytearray:
     comments, unknown = bytearray(), bytearray()  # Their elements, as JSON.
-    has_bom = before.size == 0 and frame.raw.startswith(BOM_UTF8)
-    for line in _lines(frame, len(BOM_UTF8) if has_bom else 0):
-        name, _, value = line.partition(b":")
+    for _, name, value in frame._each_line():
         if name not in FIELDS:
-            pair = [part.decode("utf-8", "replace") for part in (name, value.removeprefix(b" "))]
+            pair = [part.decode("utf-8", "replace") for part in (name or b"", value)]
             elements = unknown if name else comments
             elements += b", " if elements else b""
             elements += json.dumps(pair if name else pair[1]).encode()
