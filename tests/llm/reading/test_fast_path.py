@@ -443,8 +443,8 @@ def test_a_recording_is_carried_the_same(path):
 def test_a_frame_that_is_read_in_full_is_decoded_once(converter, frame, monkeypatch):
     data, decoded = json.dumps(frame).encode(), []
     relay = converter()
-    for module in list(sys.modules.values()):
-        if module.__name__.startswith("sse_events.") and getattr(module, "loads", None) is loads:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sse_events.") and getattr(module, "loads", None) is loads:
             monkeypatch.setattr(module, "loads", lambda *a: decoded.append(a[0]) or loads(*a))
     relay.feed(encode(data.decode()))
     assert decoded == [data]
