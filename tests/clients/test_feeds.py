@@ -1,5 +1,6 @@
 """A feed as a service uses it: without a limit, watched, and stopped from outside."""
 
+import inspect
 import logging
 import signal
 import socket
@@ -10,9 +11,11 @@ from contextlib import aclosing, closing
 import anyio
 import httpx
 import pytest
+from fastapi.encoders import jsonable_encoder
 
+from sse_events import SizeLimitError
 from sse_events.clients import ReconnectError, ResponseError, _attempts, areconnect, reconnect
-from tests.clients.drivers import SYNC, client, each_client
+from tests.clients.drivers import ASYNC, SYNC, client, each_client
 from tests.clients.server import DROP, HANG, SSE, Reply
 from tests.clients.test_open import promptly
 from tests.clients.test_reconnect import STOP, A, B, following
@@ -71,7 +74,7 @@ async def test_a_refused_connection_is_logged_without_its_url(kind, caplog):
             with pytest.raises(ReconnectError):
                 await collect(events)
     [line] = caplog.messages
-    assert "giving up at attempt 1" in line
+    assert line.endswith("; giving up")
     assert "secret" not in line
     assert "refused" in line or kind not in SYNC  # The event loops word it in their own ways.
 
@@ -131,6 +134,47 @@ async def test_a_signal_handler_ends_a_wait(kind, server, steps):
                 assert list(events) == []
         finally:
             signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("kind", ASYNC)
+@on_loop
+async def test_another_task_ends_a_wait_for_the_headers(kind):
+    with socket.create_server(("127.0.0.1", 0)) as silent, promptly():
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        async with following(kind, url) as events, anyio.create_task_group() as tasks:
+            tasks.start_soon(collect, events)
+            await anyio.sleep(0.05)
+            await close(events)
+
+
+@each_twin
+@pytest.mark.parametrize(
+    ("body", "error"), [(b": k\n\n", ReconnectError), (b"x" * 30, SizeLimitError)]
+)
+@on_loop
+async def test_the_loss_that_ends_a_feed_is_logged_and_told(kind, server, caplog, body, error):
+    pauses = []
+    options = {"max_attempts": 1, "max_frame_bytes": 20, "on_loss": lambda _, s: pauses.append(s)}
+    async with following(kind, server.script(Reply([body])), **options) as events:
+        with pytest.raises(error):
+            await collect(events)
+    assert (pauses, len(caplog.records)) == ([None], 1)
+
+
+def test_a_feed_passes_for_a_generator():
+    replies = iter([httpx.Response(200, headers=SSE, content=A), httpx.Response(204)])
+    feed = reconnect(lambda id: next(replies), delay=0)
+    assert inspect.isgenerator(feed)
+    assert inspect.getgeneratorstate(feed) == "GEN_CREATED"
+    assert jsonable_encoder(feed) == [["message", "a", ""]]
+    assert inspect.isasyncgen(areconnect(anyio.sleep))
+
+
+def test_an_error_thrown_into_a_closed_feed_comes_back():
+    with reconnect(lambda id: httpx.Response(200, headers=SSE, content=A)) as feed:
+        next(feed)
+    with pytest.raises(KeyError):
+        feed.throw(KeyError())
 
 
 def test_a_response_that_comes_after_the_close_is_closed():

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from ._base import report_close_failure
+from ._base import T, report_close_failure, take
 
 
 def running_trio() -> Any:
@@ -17,16 +17,49 @@ def running_trio() -> Any:
     return None
 
 
-def new_event() -> Any:
-    """An event of the running loop, with `set` and `wait`."""
+class Interruptible:
+    """Runs one wait at a time, which another task may cancel."""
+
+    def __init__(self) -> None:
+        self._cancel: list[Callable[[], None]] = []
+
+    def interrupt(self) -> None:
+        if cancel := take(self._cancel):
+            cancel()
+
+    async def run(self, work: Awaitable[T]) -> T | None:
+        """The result of `work`, or None if it was interrupted."""
+        try:
+            if trio := running_trio():
+                with trio.CancelScope() as scope:
+                    self._cancel = [scope.cancel]
+                    return await work
+                return None
+            import asyncio
+
+            timeout = asyncio.timeout(None)
+            try:
+                async with timeout:
+                    self._cancel = [lambda: timeout.reschedule(0)]
+                    return await work
+            except TimeoutError:
+                if not timeout.expired():
+                    raise
+                return None
+        finally:
+            self._cancel = []
+
+
+async def sleep(seconds: float) -> None:
     if trio := running_trio():
-        return trio.Event()
-    import asyncio
+        await trio.sleep(seconds)
+    else:
+        import asyncio
 
-    return asyncio.Event()
+        await asyncio.sleep(seconds)
 
 
-async def run_at_most(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
+async def run_at_most(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
     """Run `work`, and cancel it quietly when the time is up."""
     if trio := running_trio():
         with trio.move_on_after(seconds):

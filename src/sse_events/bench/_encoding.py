@@ -1,13 +1,14 @@
 """`encode` against the formatters of web frameworks, and an f-string that checks nothing."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from .._encode import encode
 from .._streams._sync import Stream
 from ._race import Contender, Race, Suite
-from ._readers import installed_version
 from ._workloads import Event, chat_events, responses_events, write
 
 
@@ -23,17 +24,20 @@ def _contenders(events: list[Event], named: bool) -> dict[str, Contender]:
             return (f"event: {name}\ndata: {text}\n\n".encode() for name, text in fields)
         return (f"data: {text}\n\n".encode() for _, text in fields)
 
-    def fastapi(chunks: Any) -> Iterator[bytes]:
-        write = import_module("fastapi.sse").format_sse_event
+    def fastapi(module: Any, chunks: Any) -> Iterator[bytes]:
+        write = module.format_sse_event
         return (write(data_str=text, event=name) for name, text in fields)
 
-    def sse_starlette(chunks: Any) -> Iterator[bytes]:
-        kind = import_module("sse_starlette").ServerSentEvent
+    def sse_starlette(module: Any, chunks: Any) -> Iterator[bytes]:
+        kind = module.ServerSentEvent
         return (kind(text, event=name).encode() for name, text in fields)
 
-    peers = zip(PEERS, (fastapi, sse_starlette), strict=True)
-    installed = {name: peer for name, peer in peers if installed_version(name)}
-    return {"encode": ours, **installed, "f-string": f_string}
+    contenders: dict[str, Contender] = {"encode": ours}
+    with suppress(ImportError):
+        contenders["fastapi"] = partial(fastapi, import_module("fastapi.sse"))
+    with suppress(ImportError):
+        contenders["sse-starlette"] = partial(sse_starlette, import_module("sse_starlette"))
+    return contenders | {"f-string": f_string}
 
 
 def _race(workload: str, events: list[Event], named: bool) -> Race:

@@ -2,6 +2,7 @@
 
 import random
 import time
+from typing import NoReturn
 
 from .._events import EventDecoder
 from ._errors import ReconnectError
@@ -41,22 +42,23 @@ class Attempts:
         self._opened_at = time.monotonic()
         self._log.info("the stream is open")
 
-    def lost(self, failure: Exception | None) -> float:
-        """End the attempt, and return the seconds to wait. Raises if no other is to follow."""
-        if failure is not None and not is_transient(failure):
-            raise failure
+    def lost(self, failure: Exception | None) -> float | None:
+        """End the attempt, and return the seconds to wait, or None if no other is to follow."""
         self._failures = 0 if self._progressed() else self._failures + 1
         what = "could not open the stream" if self._opened_at is None else "lost the stream"
-        if self._limit is not None and self._failures >= self._limit:
-            self._log.warning(
-                "%s (%s); giving up at attempt %d", what, describe(failure), self._failures
-            )
-            raise ReconnectError(self._failures) from failure
+        if _is_fatal(failure) or (self._limit is not None and self._failures >= self._limit):
+            self._log.warning("%s (%s); giving up", what, describe(failure))
+            return None
         pause = self._pause(failure)
         # Many servers end a good stream now and then, by design.
         log = self._log.warning if failure or self._failures else self._log.info
         log("%s (%s); connecting again in %.1f s", what, describe(failure), pause)
         return pause
+
+    def give_up(self, failure: Exception | None) -> NoReturn:
+        if failure is not None and _is_fatal(failure):
+            raise failure
+        raise ReconnectError(self._failures) from failure
 
     def _progressed(self) -> bool:
         return self._opened_at is not None and (
@@ -73,3 +75,7 @@ class Attempts:
         # Jitter only adds, so that no client returns sooner than the server asked.
         least = max(base, min(backoff, self._max_delay), retry_after(failure))
         return least * random.uniform(1, 1.5)
+
+
+def _is_fatal(failure: Exception | None) -> bool:
+    return failure is not None and not is_transient(failure)

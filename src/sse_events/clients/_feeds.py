@@ -15,7 +15,7 @@ from types import AsyncGeneratorType
 from typing import Any, Self, cast
 
 from .._events import Event
-from .._streams._loops import new_event, run_at_most, run_shielded
+from .._streams._loops import Interruptible, run_shielded, sleep
 from ._attempts import Attempts
 from ._failures import response_in
 from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
@@ -31,17 +31,32 @@ class Plan:
     connect: Callable[[str], Any]
     attempts: Attempts
     on_open: Callable[[], object] | None
-    on_loss: Callable[[Exception | None, float], object] | None
+    on_loss: Callable[[Exception | None, float | None], object] | None
     check_content_type: bool
     options: Options
 
 
-class Feed(Generator[Event, None, None]):
+class _PassesForGenerator:
+    """`inspect` and web frameworks know a generator by its class and its `gi_` or `ag_` fields."""
+
+    _events: Any
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._events)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith(("gi_", "ag_", "__name__", "__qualname__")):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._events, name)
+
+
+class Feed(_PassesForGenerator, Generator[Event, None, None]):
     """What `reconnect` returns: a generator that is also a context manager."""
 
     def __init__(self, plan: Plan) -> None:
         self._loop = _Loop(plan)
-        self._events = self._loop.events()
+        self._events: Generator[Event, None, None] = self._loop.events()
 
     def __next__(self) -> Event:
         return next(self._events)
@@ -50,6 +65,8 @@ class Feed(Generator[Event, None, None]):
         return self._events.send(value)
 
     def throw(self, *error: Any) -> Event:
+        if self._loop.closed:
+            self._events.close()  # `close` leaves this to the reader, with which it would race.
         return self._events.throw(*error)
 
     def close(self) -> None:
@@ -63,12 +80,12 @@ class Feed(Generator[Event, None, None]):
         self._loop.close(error)
 
 
-class AsyncFeed(AsyncGenerator[Event, None]):
+class AsyncFeed(_PassesForGenerator, AsyncGenerator[Event, None]):
     """What `areconnect` returns: an async generator that is also a context manager."""
 
     def __init__(self, plan: Plan) -> None:
         self._loop = _AsyncLoop(plan)
-        self._events = cast("AsyncGeneratorType[Event, None]", self._loop.events())
+        self._events: AsyncGeneratorType[Event, None] = cast(Any, self._loop.events())
 
     def __anext__(self) -> Coroutine[Any, Any, Event]:
         return self._events.__anext__()
@@ -95,14 +112,14 @@ class AsyncFeed(AsyncGenerator[Event, None]):
 class _Loop:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._closed = False
+        self.closed = False
         self._stream: ResponseStream | None = None
         # Held until the close. An Event could deadlock when a signal handler sets it.
         self._open = threading.Lock()
         self._open.acquire()
 
     def close(self, in_flight: BaseException | None = None) -> None:
-        self._closed = True
+        self.closed = True
         with suppress(RuntimeError):  # It was closed before.
             self._open.release()
         if stream := self._stream:
@@ -110,7 +127,7 @@ class _Loop:
 
     def events(self) -> Generator[Event, None, None]:
         plan, attempts = self._plan, self._plan.attempts
-        while not self._closed:
+        while not self.closed:
             failure = None
             try:
                 stream = self._connect()
@@ -122,7 +139,7 @@ class _Loop:
             else:
                 with stream:
                     self._stream = stream
-                    if self._closed or stream.status == NO_CONTENT:
+                    if self.closed or stream.status == NO_CONTENT:
                         return
                     attempts.opened()
                     if plan.on_open:
@@ -133,11 +150,13 @@ class _Loop:
                             yield event
                     except Exception as error:
                         failure = error
-            if self._closed:
+            if self.closed:
                 return
             pause = attempts.lost(failure)
             if plan.on_loss:
                 plan.on_loss(failure, pause)
+            if pause is None:
+                attempts.give_up(failure)
             self._wait(pause)
 
     def _connect(self) -> ResponseStream:
@@ -158,32 +177,33 @@ class _Loop:
 class _AsyncLoop:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._closed = False
+        self.closed = False
         self._stream: AsyncResponseStream | None = None
-        self._paused: Any = None  # The event that ends a pause early.
+        self._waits = Interruptible()  # For a connection, or through a pause.
 
     async def close(self, in_flight: BaseException | None) -> None:
-        self._closed = True
-        if self._paused is not None:
-            self._paused.set()
+        self.closed = True
+        self._waits.interrupt()
         if stream := self._stream:
             await stream._release_quietly(in_flight)
 
     async def events(self) -> AsyncGenerator[Event, None]:
         plan, attempts = self._plan, self._plan.attempts
-        while not self._closed:
+        while not self.closed:
             failure = None
             try:
-                stream = await self._connect()
+                stream = await self._waits.run(self._connect())
             except Exception as error:
                 failure = error
                 if (unread := response_in(error)) is not None:
                     with suppress(Exception):
                         await run_shielded(unread.aclose())
             else:
+                if stream is None:
+                    return
                 async with stream:
                     self._stream = stream
-                    if self._closed or stream.status == NO_CONTENT:
+                    if self.closed or stream.status == NO_CONTENT:
                         return
                     attempts.opened()
                     await _call(plan.on_open)
@@ -193,12 +213,14 @@ class _AsyncLoop:
                             yield event
                     except Exception as error:
                         failure = error
-            if self._closed:
+            if self.closed:
                 return
             pause = attempts.lost(failure)
-            self._paused = new_event()
             await _call(plan.on_loss, failure, pause)
-            await run_at_most(pause, self._paused.wait)
+            if pause is None:
+                attempts.give_up(failure)
+            if not self.closed:
+                await self._waits.run(sleep(pause))
 
     async def _connect(self) -> AsyncResponseStream:
         plan = self._plan

@@ -19,7 +19,7 @@ def reconnect(
     delay: float = 1.0,
     max_delay: float = 30.0,
     on_open: Callable[[], object] | None = None,
-    on_loss: Callable[[Exception | None, float], object] | None = None,
+    on_loss: Callable[[Exception | None, float | None], object] | None = None,
     check_content_type: bool = True,
     max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
     max_line_bytes: int | None = None,
@@ -28,7 +28,7 @@ def reconnect(
 
     Ends on status 204, or when it is closed. Raises an error that retrying cannot fix as it is, and
     `ReconnectError` when `max_attempts` connections in a row make no progress; None is no limit.
-    `on_open()` is called as each connection opens, and `on_loss(error, seconds)` before each pause.
+    `on_open()` is called as each connection opens, and `on_loss(error, pause)` as each is lost.
     """
     attempts = Attempts(last_event_id, max_attempts, delay, max_delay)
     options = _stream_options(max_frame_bytes, max_line_bytes)
@@ -43,7 +43,7 @@ def areconnect(
     delay: float = 1.0,
     max_delay: float = 30.0,
     on_open: Callable[[], object] | None = None,
-    on_loss: Callable[[Exception | None, float], object] | None = None,
+    on_loss: Callable[[Exception | None, float | None], object] | None = None,
     check_content_type: bool = True,
     max_frame_bytes: int | None = DEFAULT_MAX_FRAME_BYTES,
     max_line_bytes: int | None = None,
