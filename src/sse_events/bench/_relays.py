@@ -56,7 +56,7 @@ def _conversion(answer: Answer, against_peer: bool = True) -> Race:
     if against_peer and find_spec("llm_rosetta"):
         contenders["llm-rosetta"] = _rosetta(answer, client)
     return Race(
-        f"{answer.protocol} to {client}, {answer.name}",
+        f"{answer.protocol} upstream, {answer.name}",
         answer.chunks,
         len(answer.payloads),
         contenders,
