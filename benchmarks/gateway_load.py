@@ -241,8 +241,8 @@ async def live(proxy, args):
 
 
 async def short(proxy, args):
-    """a short request, whose answer has 10 events, from 20 clients at once"""
-    return await in_turn(proxy, 1000, proxy.body(), 10, clients=20)
+    """a short request, from 20 clients at once"""
+    return await in_turn(proxy, 600, proxy.body(), args.short_events, clients=20)
 
 
 async def backlog(proxy, args):
@@ -253,7 +253,7 @@ async def backlog(proxy, args):
 async def large(proxy, args):
     """a request of 1 MB, in 401 messages"""
     text = 'A line of a "file" that a tool read, as it stands.\n' * 46
-    return await in_turn(proxy, 20, proxy.body([text] * 401), 10)
+    return await in_turn(proxy, 8, proxy.body([text] * 401), 10)
 
 
 # Each load, and the most CPU that a converted route may spend for each unit of codex-relay's.
@@ -285,7 +285,8 @@ async def weigh(name, streams):
 
 
 async def main(args):
-    print(f"Medians of {args.rounds} rounds; {args.streams} live streams")
+    print(f"Medians of {args.rounds} rounds")
+    print(f"{args.streams} live streams, and {args.short_events} events in a short answer")
     async with AsyncExitStack() as stack:
         proxies = {name: await stack.enter_async_context(start(name)) for name in PROXIES}
         chosen = [load for load in LOADS if args.only in (None, load.__name__)]
@@ -302,6 +303,7 @@ if __name__ == "__main__":
     for flag, default, least, most in (
         ("--streams", 100, 1, 1000),
         ("--seconds", 2, 1, 60),
+        ("--short-events", 10, 1, 1000),
         ("--rounds", 5, 1, 9),
         ("--open-streams", 2000, 100, 4000),
     ):

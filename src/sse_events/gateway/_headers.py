@@ -58,8 +58,10 @@ class HeaderRules:
         return kept
 
     def for_client(self, headers: CIMultiDictProxy[str]) -> Headers:
-        kept, redact = _end_to_end(headers, self._not_down), self._secrets.redact
-        return Headers([(name, redact(value)) for name, value in kept])
+        kept = _end_to_end(headers, self._not_down)
+        if self._secrets.values:
+            kept = [(name, self._secrets.redact(value)) for name, value in kept]
+        return Headers(kept)
 
 
 def client_keys(headers: CIMultiDictProxy[str]) -> list[str]:
@@ -68,7 +70,10 @@ def client_keys(headers: CIMultiDictProxy[str]) -> list[str]:
 
 def request_id(headers: CIMultiDictProxy[str]) -> str:
     """The upstream's own id for a request, by which its support can find it."""
-    return next((headers[name] for name in _REQUEST_IDS if name in headers), "")
+    for name in _REQUEST_IDS:
+        if name in headers:
+            return headers[name]
+    return ""
 
 
 def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> list[tuple[str, str]]:
@@ -78,7 +83,7 @@ def _end_to_end(headers: CIMultiDictProxy[str], dropped: set[str]) -> list[tuple
     return [
         (name, value)
         for name, value in headers.items()
-        if name.lower() not in dropped and not _UNWRITABLE.search(value)
+        if name.lower() not in dropped and (value.isprintable() or not _UNWRITABLE.search(value))
     ]
 
 

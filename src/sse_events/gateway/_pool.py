@@ -63,7 +63,7 @@ class Pool(TCPConnector):
                 await asyncio.sleep(0.001)  # For a busy loop to see a close that has come.
             finally:
                 connection.release()
-        connection.add_callback(partial(self._on_release, connection, transport, req, trial))
+        connection.add_callback(partial(self._on_release, connection, transport, req))
         return connection
 
     def _on_release(
@@ -71,25 +71,26 @@ class Pool(TCPConnector):
         connection: Connection,
         transport: asyncio.Transport | None,
         request: ClientRequest,
-        skipped: _Trial | None,  # The trial that was not waited for, if this request skipped one.
     ) -> None:
         response, protocol = request.response, connection.protocol
         if transport is None or response is None or protocol is None:
             return
         if transport.is_closing():
-            if skipped and response.status is None:  # The trust was misplaced.
-                self._trials_owed[skipped.after_stream] = _TRIALS_AFTER_A_CLOSE
-        elif not protocol.should_close:
+            if response.status is None:  # It closed on a request, so any trust was misplaced.
+                self._trials_owed = dict.fromkeys(self._trials_owed, _TRIALS_AFTER_A_CLOSE)
+        elif not (protocol.should_close or self._has_enough_trials()):
             ends = self._event_loop.time() + TRIAL_SECONDS
             timer = self._event_loop.call_at(ends, self._judge, transport)
             self._trials[transport] = _Trial(response, ends, timer)
 
+    def _has_enough_trials(self) -> bool:
+        """One at a time keeps watch on an upstream that is trusted, at less cost."""
+        owed = self._trials_owed
+        return bool(self._trials) and owed.get(True) == 0 and not owed.get(False)
+
     def _judge(self, transport: asyncio.Transport) -> None:
         trial = self._trials.pop(transport)
         if trial.response.status is not None:  # Or else we closed it, for a client that left.
-            owed = (
-                _TRIALS_AFTER_A_CLOSE
-                if transport.is_closing()
-                else self._trials_owed.get(trial.after_stream, 0) - 1
-            )
-            self._trials_owed[trial.after_stream] = max(owed, 0)
+            kind, closed = trial.after_stream, transport.is_closing()
+            owed = max(self._trials_owed.get(kind, 0) - 1, 0)
+            self._trials_owed[kind] = _TRIALS_AFTER_A_CLOSE if closed else owed

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 MAX_WAITING_LINES = 4096
 # Waking a thread costs more than writing a line, so lines that come this close share one write.
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.1
 
 
 class Spool(Generic[T]):

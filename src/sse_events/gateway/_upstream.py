@@ -1,6 +1,7 @@
 """Sends a request to the upstream, and says why if no answer comes."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import unquote_plus
 
 import aiohttp
@@ -60,6 +61,7 @@ class Upstream:
             read_bufsize=READ_BYTES,
             max_field_size=MAX_HEADER_BYTES,
         )
+        self._url = lru_cache(64)(self._make_url)  # Most requests are for the same few.
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -86,7 +88,7 @@ class Upstream:
             raise _proxy_refusal(answer.status)
         return answer
 
-    def _url(self, path: str, query: str) -> URL:
+    def _make_url(self, path: str, query: str) -> URL:
         base = self._settings.upstream
         if self._own_names:
             parts = filter(None, query.split("&"))
