@@ -7,7 +7,6 @@ import threading
 import mcp
 import pytest
 import uvicorn
-from langchain_openai import ChatOpenAI
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer
@@ -94,9 +93,12 @@ ANSWER = [
 ]
 
 
+@pytest.mark.real  # The extra [test] lacks LangChain, which has no free-threaded wheels.
 @pytest.mark.parametrize("kind", ["sync", "asyncio"])
 @on_loop
 async def test_langchain_streams_the_same_messages(kind, server, parsed, monkeypatch):
+    from langchain_openai import ChatOpenAI
+
     for prefix in "LANGSMITH", "LANGCHAIN":  # Tracing would send the test's messages elsewhere.
         monkeypatch.setenv(f"{prefix}_TRACING", "false")
         monkeypatch.setenv(f"{prefix}_TRACING_V2", "false")
