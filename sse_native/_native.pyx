@@ -6,7 +6,7 @@ Invariants:
 - `_scan` is a state machine over single bytes, so chunking cannot change what it finds.
 - The tail holds the first `_held` bytes of the unfinished frame; the rest is in the chunk.
 - No search looks at a byte twice, or past the point where the frame would be too large.
-- The shortcut for the middle of a line only skips steps of a scan.
+- The shortcuts for the middle of a line and for a blank line only skip steps of a scan.
 - Every span lies inside its frame, whatever the bytes are: they may change under a scan.
 - Methods run in a critical section, and no Python code runs while the state is half updated.
 """
@@ -544,6 +544,9 @@ cdef class Assembler:
                     self._end_line(chunk, start, pos)
                     state = LINE_START if pos == scan.cursor.lf else AFTER_CR
                     pos += 1
+                    if state == LINE_START and pos < stop and chunk[pos] == LF:
+                        self._state, scan.pos = LINE_START, pos + 1  # The usual blank line.
+                        return 1
                 continue
             else:
                 pos += 1
@@ -716,6 +719,11 @@ cdef class Reader:
         """The chunk's next item, or None when it is time to read again."""
         with cython.critical_section(self.assembler):
             return self._pull()
+
+    def poll(self):
+        """`pull`, or False if a read is under way."""
+        with cython.critical_section(self.assembler):
+            return False if self._reading else self._pull()
 
     def view(self, chunks, guard, last):
         """Inside the context manager `guard`, yield the items of `chunks` and then `last`."""

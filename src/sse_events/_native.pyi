@@ -98,6 +98,9 @@ class Reader:
     def pull(self) -> Any:
         """The chunk's next item, or None when it is time to read again."""
 
+    def poll(self) -> Any:
+        """`pull`, or False if a read is under way."""
+
     def view(
         self, chunks: Iterator[Buffer], guard: AbstractContextManager[object], last: Iterable[Any]
     ) -> Generator[Any]:

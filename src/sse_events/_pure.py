@@ -447,6 +447,10 @@ class Reader:
                     return None
         raise closed_error(assembler._overflow)
 
+    def poll(self) -> Any:
+        """`pull`, or False if a read is under way."""
+        return False if self.reading else self.pull()
+
     def view(
         self, chunks: Iterator[bytes], guard: AbstractContextManager[object], last: Iterable[Any]
     ) -> Generator[Any, None, None]:

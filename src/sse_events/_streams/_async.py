@@ -144,25 +144,27 @@ class AsyncView(Generic[T]):
 
     async def __anext__(self) -> T:
         reader = self._reader
-        if reader.reading:
-            if reader.closed:
-                raise StopAsyncIteration
-            raise RuntimeError("another task is already reading this stream")
+        item: Any = None
         try:
-            item: T | None = reader.pull()
-            if item is not None:
-                return item
-            async for chunk in self._chunks:  # Quicker than `await anext`.
-                first: T | None = reader.push(chunk)
-                if first is not None:
-                    return first
-            self._last = self._stream._finish()
+            item = reader.poll()
+            if item:
+                return item  # type: ignore[no-any-return]
+            if item is None:
+                async for chunk in self._chunks:  # Quicker than `await anext`.
+                    first: T | None = reader.push(chunk)
+                    if first is not None:
+                        return first
+                self._last = self._stream._finish()
         except BaseException as error:
             # After a close or the source's end, an error is only the way in which the reads stop.
             if not (isinstance(error, Exception) and (reader.closed or self._last)):
                 await self._end(error)
                 raise
-        return await self._wind_up()
+        if item is None:
+            return await self._wind_up()
+        if reader.closed:
+            raise StopAsyncIteration
+        raise RuntimeError("another task is already reading this stream")
 
     async def aclose(self) -> None:
         """Close the stream, as `contextlib.aclosing` expects of an iterator."""
