@@ -357,7 +357,7 @@ cdef class Assembler:
     cdef Fields _fields  # What the finished lines of the current frame said.
     cdef object _name  # The last small event name if it was ASCII, else None.
     cdef bint _open
-    cdef object _disposition  # While it is open, what a failed allocation would make of it.
+    cdef object _disposition  # CANCELLED while open, which stands if an allocation fails.
     cdef Py_ssize_t _discarded
     cdef tuple _overflow
 
@@ -685,7 +685,8 @@ cdef class Reader:
     cdef bint _reading
     cdef bytes _chunk  # Keeps the scan's bytes alive.
     cdef Scan _scan
-    # A loop's variable still holds the newer event, but the older can usually be used again.
+    # The last two events. The caller's loop variable still holds the newer, but the older's tuple
+    # can usually be refilled, which saves an allocation.
     cdef object _newer, _older
 
     def __cinit__(self, Assembler assembler not None):

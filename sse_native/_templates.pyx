@@ -33,11 +33,11 @@ cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
     MAX_DEPTH = 16
     MAX_HOLES = 32
-    KEPT_HOLES = 8  # The last so many are for values that are passed on. Others stay fixed.
+    KEPT_HOLES = 8  # Of those, reserved for text and watched values.
     MAX_WATCHED = 2
-    MAX_TEMPLATES = 16  # Held at once, where they take turns.
-    PATIENCE = 4  # So many templates in a row may go unused before learning slows down.
-    RETRY_EVERY = 16  # Then one frame in so many is learnt from, until a template is used.
+    MAX_TEMPLATES = 16  # Held at once, as for interleaved calls.
+    PATIENCE = 4  # After this many unused templates in a row, learning slows down.
+    RETRY_EVERY = 16  # It then tries one frame in this many, until a template is used.
 
 cdef enum Role:
     UNLISTED
@@ -65,7 +65,7 @@ cdef struct Hole:
     Syntax syntax
     bint is_text
     bint is_watched
-    bint keeps_truth  # Whether it must stay as `filled`, or as empty, as it was.
+    bint keeps_truth  # Whether `is_filled` must give the same for a new value as for this one.
     bint filled
 
 cdef struct Span:
@@ -170,7 +170,7 @@ cdef class Template:
     cdef bytes raw  # The whole frame, or None if its chunks must go through the assembler.
     cdef Py_ssize_t head  # Where the payload starts in it.
 
-    # What a frame that fits comes to.
+    # How a frame that fits is counted, and where its values go.
     cdef object event_type
     cdef Py_ssize_t skipped
     cdef object sink
@@ -238,7 +238,7 @@ cdef class Template:
         return True
 
     cdef inline bint takes_turns_with(self, event_type) except -1:
-        """Frames of two types do not, since the stats name the last event's type."""
+        """Only templates of one type take turns, as the fast path never sets `last_event_type`."""
         return 0 < self.turns < MAX_TEMPLATES and self.event_type == event_type
 
     cdef bint cut(self, Shape shape, str text) except -1:
@@ -365,7 +365,7 @@ cdef inline bint stands_alone(bytes raw) noexcept:
 
 
 cdef Template template_of(frame, repeat):
-    """None if the frame makes none."""
+    """The frame's template, or None if none can be made of it."""
     cdef bytes raw = frame.raw
     cdef Template template = Template.__new__(Template)
     template.payload = frame.data
@@ -396,7 +396,7 @@ cdef Py_ssize_t only_place(Span frame, Span payload) noexcept:
 
 @cython.final
 cdef class FastPath:
-    """Takes the frames of one stream that repeat one learnt from, and counts them."""
+    """Takes and counts the frames of one stream that fit a template, without decoding them."""
 
     cdef object _stats
     cdef object _bytes, _frames, _events, _json_events, _event_types  # Its slots.
@@ -518,7 +518,7 @@ cdef class FastPath:
         self.taken += 1
         stats = self._stats
         cdef dict counts = read(stats, self._event_types)
-        # The counts are mostly equal, and then share one new integer.
+        # The three counts are usually equal. They then share one new int, which saves allocations.
         before = read(stats, self._events)
         after = before + 1
         write(stats, self._events, after)

@@ -1,4 +1,4 @@
-# What `Splice` is to a converter, for an answer. It too is part of _templates.pyx.
+# The fast path for queueing an answer's delta. _templates.pyx includes this file.
 
 cdef object new_tuple = tuple.__new__  # Twice as fast as calling a named tuple's class.
 

@@ -80,7 +80,7 @@ cdef inline Bytes plain_words_end(Bytes pos, Bytes stop) noexcept:
     cdef uint64_t word, flags, ones = 0x0101010101010101ULL
     while stop - pos >= 8:
         memcpy(&word, pos, 8)
-        # A byte gets its top bit if it is less than what is taken from it.
+        # Subtracting sets the top bit of each byte that is less than the amount subtracted.
         flags = word | (word - ones * 0x20)
         flags |= ((word ^ ones * 0x22) - ones) | ((word ^ ones * 0x5C) - ones)
         if flags & ones * 0x80:

@@ -1,4 +1,4 @@
-# The writing half of a delta. It is part of _templates.pyx, whose helpers it uses.
+# The fast path for writing a delta as a frame. _templates.pyx includes this file.
 
 from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize

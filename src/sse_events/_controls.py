@@ -1,8 +1,8 @@
-"""Makes someone else's prose safe to print, and leaves every script as it is written."""
+"""Makes untrusted text safe to print, without escaping the letters of any language."""
 
 import re
 
-# What a terminal obeys, what reorders the text around it, and what cannot be encoded.
+# Control characters, overrides of text direction, and surrogates, which cannot be encoded.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

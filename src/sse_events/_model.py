@@ -74,7 +74,7 @@ def copy_chunk(chunk: object) -> bytes:
 
 
 def give_python_a_turn() -> None:
-    """The interpreter handles signals and switches threads as it enters any function."""
+    """Compiled code calls this: entering a Python function runs signals and switches threads."""
 
 
 def only_frame(assembler: Any, raw: object) -> Any:

@@ -217,7 +217,7 @@ class Assembler:
         size = len(tail) + len(chunk)
         if size > self._safe:
             return self._scan([], chunk, chunk.find)
-        try:  # From here on, no limit is near. Calls cost too much to split this up.
+        try:  # No limit can be reached below. It is one block, because calls would slow it down.
             if not tail:
                 buffer = chunk
             elif LF not in chunk and CR not in chunk and self._state == IN_LINE:
@@ -256,7 +256,7 @@ class Assembler:
                 self._state, self._line_start = IN_LINE, 0
             return frames
         except BaseException:
-            self._disposition = CANCELLED  # Bytes were lost: see `_scan`.
+            self._disposition = CANCELLED  # Bytes were lost, so the stream must not go on.
             raise
 
     def completion_bytes(self) -> bytes:
@@ -415,7 +415,7 @@ class Reader:
         self.reading = False
         self._chunk = b""
         self._pos = 0  # How much of the chunk the assembler has had.
-        self._frames: list[Frame] = []  # Those that wait, the next one last.
+        self._frames: list[Frame] = []  # Not yet handed out, in reverse order.
 
     def push(self, chunk: bytes, /) -> Any:
         """Take the chunk that a read gave, and return what `pull` does."""

@@ -55,7 +55,7 @@ class _Repeat(Protocol):
 
 @final
 class FastPath:
-    """Takes the frames of one stream that repeat one learnt from, and counts them.
+    """Takes and counts the frames of one stream that fit a template, without decoding them.
 
     Where a frame or a chunk is not taken, nothing is counted, and no sink is called.
     """
@@ -112,7 +112,7 @@ class Splice:
         frame: tuple[bytes, bytes, bytes],
         numbers: Iterator[int] | None,
     ) -> Splice:
-        """`slowly` must do what `add` does. It gets a lone surrogate, and what passes the limit."""
+        """`slowly` is `add` in Python, for a delta with a lone surrogate or past the limit."""
 
     def add(self, delta: str, /) -> None:
         """Take the delta's size as JSON, without quotes, from `limit.room`, and keep it as UTF-8.
@@ -133,7 +133,7 @@ class Enqueue:
         put: Callable[[Any], None],
         like: tuple[object, str, object],
     ) -> Enqueue:
-        """`slowly` gets a lone surrogate, what passes the limit, and all while `held` has any."""
+        """`slowly` is as in `Splice`. It also gets every delta while `held` is not empty."""
 
     def add(self, delta: str, /) -> None:
         """Take the delta's size from `limit.room`, keep it as UTF-8, and `put` it.

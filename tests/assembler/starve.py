@@ -44,7 +44,7 @@ def attempt(call, subject, failing=None):
     except (MemoryError, SSEError) as error:
         return type(error)
     except SystemError:
-        # CPython itself can lose a MemoryError as it unwinds Python code. C code has no excuse.
+        # CPython can lose a MemoryError as it unwinds Python code, but not compiled code.
         if isinstance(subject, _pure.Assembler | _pure.Frame) or call is _pure.Assembler:
             return MemoryError
         raise

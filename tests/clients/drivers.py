@@ -69,7 +69,7 @@ async def client(kind, trust=None):
         async with aiohttp.ClientSession(connector=connector) as http:
             yield lambda url, headers=None: http.get(url, headers=headers)
         while any(sock.fileno() >= 0 for sock in sockets):  # noqa: ASYNC110
-            await anyio.sleep(0.001)  # TLS takes its leave after the session has closed.
+            await anyio.sleep(0.001)  # TLS shuts down only after the session has closed.
 
 
 @asynccontextmanager

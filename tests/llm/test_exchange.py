@@ -1,4 +1,4 @@
-"""What holds for a request in either direction, and the way back for its response."""
+"""What holds for a request in either direction, and for the relay of its response."""
 
 import json
 import re

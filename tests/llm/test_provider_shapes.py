@@ -1,4 +1,4 @@
-"""Rules that providers' recordings taught us, each on a small input of our own."""
+"""Providers' quirks, each on a small input, so that these tests need no recordings."""
 
 import pytest
 

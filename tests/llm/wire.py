@@ -61,12 +61,12 @@ def function_call(call_id, name="f", arguments="", **fields):
 
 
 def ask_chat(**fields):
-    """The way back for a Responses request to a Chat upstream."""
+    """The relay for a Responses request to a Chat upstream."""
     return translate_request({"model": "m", "input": "hi"} | fields, to="chat").relay
 
 
 def ask_responses(**fields):
-    """The way back for a Chat request to a Responses upstream."""
+    """The relay for a Chat request to a Responses upstream."""
     request = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
     return translate_request(request | fields, to="responses").relay
 

@@ -56,8 +56,8 @@ class AsyncStream(BaseStream):
         self._generator = [self._chunks] if isinstance(self._chunks, AsyncGeneratorType) else []
         if close is None:
             close = getattr(chunks, "aclose", None) or getattr(chunks, "close", None)
-        is_generators = self._generator and close == self._generator[0].aclose
-        self._close = [] if close is None or is_generators else [close]
+        closes_generator = self._generator and close == self._generator[0].aclose
+        self._close = [] if close is None or closes_generator else [close]
 
     def __aiter__(self) -> "AsyncView[Frame]":
         """Every frame, comments included."""
@@ -84,7 +84,7 @@ class AsyncStream(BaseStream):
         except BaseException as error:
             try:
                 await self._finalise()
-            except Exception as failure:  # It must not take the place of a cancellation.
+            except Exception as failure:  # It must not hide `error`, which may be a cancellation.
                 report_close_failure(failure, error)
             raise
         await self._finalise()
@@ -116,11 +116,11 @@ class AsyncStream(BaseStream):
         await generator.aclose()
 
     async def _drain(self) -> None:
-        """Read past `DONE`, for a source that gains by it."""
+        """Read past `DONE`. An HTTP stream does, so that its connection can be reused."""
 
 
-class Resumed:
-    """Lets one `async for` after another go on with an iterator, which need have no `__aiter__`."""
+class _Resumable:
+    """Gives an iterator an `__aiter__`, so that one `async for` after another can read it."""
 
     def __init__(self, chunks: "AsyncIterator[Buffer]") -> None:
         self._chunks = chunks
@@ -136,8 +136,8 @@ class AsyncView(Generic[T]):
         stream._take_view(decoder)
         self._stream = stream
         self._reader = stream._reader
-        self._chunks = stream._chunks if stream._generator else Resumed(stream._chunks)
-        self._last: Iterator[T] | None = None  # What is left once the source has ended.
+        self._chunks = stream._chunks if stream._generator else _Resumable(stream._chunks)
+        self._last: Iterator[T] | None = None  # The items that the source's end completes.
 
     def __aiter__(self) -> Self:
         return self
@@ -156,7 +156,7 @@ class AsyncView(Generic[T]):
                         return first
                 self._last = self._stream._finish()
         except BaseException as error:
-            # After a close or the source's end, an error is only the way in which the reads stop.
+            # After a close or the source's end, reading raises. That is a normal stop.
             if not (isinstance(error, Exception) and (reader.closed or self._last)):
                 await self._end(error)
                 raise

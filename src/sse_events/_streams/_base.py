@@ -53,7 +53,7 @@ class BaseStream:
         self._reader = Reader(Assembler(max_frame_bytes, max_line_bytes))
         self._viewed = False
         self._ran_out = False  # Whether the source ended, rather than being closed.
-        self._unfinished: Frame | None = None  # What it ended inside of.
+        self._unfinished: Frame | None = None  # The partial frame that the source ended in.
 
     @property
     def closed(self) -> bool:

@@ -20,7 +20,7 @@ class _Owned(Generic[S]):
 
     @property
     def unfinished(self) -> Frame | None:
-        """What the source ended inside of, as a frame."""
+        """The partial frame that the source ended in, completed so that it can be read."""
         return self.stream._unfinished
 
 

@@ -53,8 +53,8 @@ class Stream(BaseStream):
         self._chunks = iter(chunks)
         self._generator = [self._chunks] if isinstance(self._chunks, GeneratorType) else []
         close = getattr(chunks, "close", None) if close is None else close
-        is_generators = self._generator and close == self._generator[0].close
-        self._close = [] if close is None or is_generators else [close]
+        closes_generator = self._generator and close == self._generator[0].close
+        self._close = [] if close is None or closes_generator else [close]
         self._unreported: list[Exception] = []  # A failure that the next `close` raises.
 
     def __iter__(self) -> Iterator[Frame]:
@@ -89,14 +89,15 @@ class Stream(BaseStream):
             self.close()
         else:
             self._release_quietly(error)
-            if failure := take(self._unreported):  # The error dropped the view on its way here.
+            if failure := take(self._unreported):  # Unwinding dropped the view, whose close failed.
                 note_close_failure(failure, error)
 
     def _items(self) -> Iterator[Any]:
         return self._reader.view(self._chunks, ViewGuard(self, reads=True), self._finish())
 
     def _values(self, fn: Mapper[T], require_done: bool) -> Iterator[T]:
-        frames = self._items()  # Named, so that an error here closes before the frames drop.
+        # Kept in a variable, so that on an error the guard below is the one to close the stream.
+        frames = self._items()
         with ViewGuard(self, reads=False):
             for frame in frames:
                 value = fn(frame)
@@ -133,11 +134,11 @@ class Stream(BaseStream):
         return None
 
     def _wake(self) -> bool:
-        """Make a waiting read return, if there is a better way to than closing the source."""
+        """Make a blocked read return without closing the source. False if there is no way to."""
         return False
 
     def _drain(self) -> None:
-        """Read past `DONE`, for a source that gains by it."""
+        """Read past `DONE`. An HTTP stream does, so that its connection can be reused."""
 
 
 class ViewGuard:
@@ -148,17 +149,18 @@ class ViewGuard:
 
     def __init__(self, stream: Stream, reads: bool) -> None:
         self._stream = stream
-        self._reads = reads  # Whether it is around the reads alone, and no code of the user's.
+        self._reads = reads  # Whether it guards only the reads, and no code of the user's.
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         stream = self._stream
-        # After a close, an error is only the way in which the reads stop.
+        # After a close, reading raises. That is a normal stop, so the error is swallowed.
         stopped = self._reads and isinstance(error, Exception) and stream.closed
         stream._reader.reading = False
-        # `break` drops a view, and so closes just ahead of the explicit close that follows.
+        # `break` drops the view, which closes the stream but cannot raise. The `close` or `with`
+        # that follows raises the failure instead.
         if (failure := stream._release_quietly(error)) and kind is GeneratorExit:
             stream._unreported.append(failure)
         return stopped

@@ -30,7 +30,7 @@ def _ours(http: Any, url: str) -> Iterator[str]:
     with (
         http.stream("POST", url, json=request) as response,
         AnswerStream(open_stream(response)) as stream,
-        suppress(AnswerError),  # A capture may be cut. The check of its text says if we gave up.
+        suppress(AnswerError),  # A capture may be cut. The race still checks the text.
     ):
         for delta in stream:
             if delta.kind == "text":

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from ._race import Race, Result, Row, Suite
 
-LONG = 150  # With so many events, a stream's deltas outweigh its start and its end.
+LONG = 150  # From this many events on, a stream's deltas outweigh its start and its end.
 
 
 def suite(

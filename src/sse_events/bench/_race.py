@@ -107,7 +107,7 @@ def _until(deadline: float, chunks: Iterable[bytes]) -> Iterable[bytes]:
 
 def _take_turns(race: Race, first_pass: dict[str, float], seconds: float) -> dict[str, float]:
     best = dict.fromkeys(first_pass, inf)
-    gc.collect()  # It stays on, as in a real program, but the checks' garbage is nobody's cost.
+    gc.collect()  # The collector stays on, but no contender should pay for the checks' garbage.
     # Once it has freed a block this large, glibc keeps its pages. Otherwise it returns them after
     # some passes and not others, and the luck of the heap decides a race on large frames.
     bytes(30 * 2**20)

@@ -152,6 +152,6 @@ def _fail(error: Exception, chunks: Chunks) -> Iterator[Event]:
 
 
 def floor(events: Iterable[Event]) -> Contender:
-    """No parser, but a bound on one: it decodes payloads that were cut beforehand."""
+    """The least that any parser must do: decode payloads that were cut beforehand."""
     ready = [(name, text.encode()) for name, text in events]
     return lambda chunks: ((name, payload.decode()) for name, payload in ready)

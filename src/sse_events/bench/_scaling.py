@@ -44,7 +44,7 @@ SHAPES: dict[str, tuple[Callable[[int], Built], int]] = {
 
 
 def races() -> Iterator[Race]:
-    """Here an "event" is one of what the workload's name counts."""
+    """Here "ns an event" is for each frame, read or line, as the workload's name says."""
     ours, peers = _readers.ours("Stream.events"), _readers.peers()
     for shape, (build, smaller) in SHAPES.items():
         for count in (smaller, smaller * STEP):

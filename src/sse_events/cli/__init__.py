@@ -18,7 +18,7 @@ COMMANDS = {"inspect": _inspect, "convert": _convert, "gateway": _gateway, "benc
 
 
 class _Version(argparse.Action):
-    """Looks the version up only when asked, which takes longer than the rest of the start."""
+    """Looks the version up only when asked, because that takes longer than the rest of start-up."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version

@@ -10,7 +10,7 @@ from ..llm import Answer, AnswerError, AnswerStream, Delta, Reason
 from ._capture import HEAD_BYTES, ends_inside_frame, refuse_other_formats
 from ._shell import CommandError, is_terminal, write_as_is
 
-Reads = Iterable[tuple[float, bytes]]  # Each chunk, after the time at which it came.
+Reads = Iterable[tuple[float, bytes]]  # Pairs of an arrival time and a chunk.
 
 
 def _printable(text: str) -> str:

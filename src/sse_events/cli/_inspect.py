@@ -25,7 +25,7 @@ from ._shell import (
 
 @dataclass
 class _Counts:
-    """What came before a frame, and when it came itself."""
+    """The totals before the current frame, and the time at which that frame arrived."""
 
     frames: int = 0
     events: int = 0

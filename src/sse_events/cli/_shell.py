@@ -66,7 +66,7 @@ def _explain(error: OSError, command: str) -> str:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of what an extra installs."""
+    """Turn a failed import in the block into advice to install this extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -159,9 +159,9 @@ def write_as_is(output: bytes | bytearray) -> None:
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()
     except OSError as error:
-        # What is still buffered would fail again, aloud, when Python exits.
+        # Otherwise Python would flush the rest at exit, fail again, and print that error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno == errno.EINVAL and sys.platform == "win32":  # Its word for a closed pipe.
+        if error.errno == errno.EINVAL and sys.platform == "win32":  # A closed pipe, on Windows.
             raise BrokenPipeError from None
         raise
 

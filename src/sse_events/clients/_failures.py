@@ -62,7 +62,7 @@ def retry_after(error: Exception | None) -> float:
 
 
 def response_in(error: object) -> Any:
-    """The response that `raise_for_status` refused, and left holding its connection, or None."""
+    """The response in an error from `raise_for_status`, or None. It still holds its connection."""
     response = getattr(error, "response", None)
     return response if hasattr(response, "status_code") else None
 

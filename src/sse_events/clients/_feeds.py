@@ -1,10 +1,10 @@
 """Feeds: generators of events over one connection after another, which anyone may close.
 
 Invariants:
-- A loop names its stream and then tests `closed`; `close` does the reverse. So one always sees the
+- A loop stores its stream and then tests `closed`; `close` does the reverse. So one always sees the
   other, and no stream outlives a close.
 - A loop does not refer to its feed, so that a sync feed that is dropped closes at once.
-- A callback runs outside the handlers of a connection's errors, so its own is never retried.
+- A callback runs outside the handlers of a connection's errors, so what it raises is never retried.
 """
 
 import threading

@@ -22,7 +22,7 @@ class Response:
     wake: Waker | None = None
     pooled: bool = False  # Whether the connection is reused only if the body is read to its end.
     decompresses: bool = True
-    unwind: bool = False  # Whether `chunks` is a nest of async generators over a socket.
+    unwind: bool = False  # Whether `chunks` is nested async generators, which trio needs ended.
 
 
 def is_a(value: object, module: str, *names: str) -> bool:

@@ -1,4 +1,4 @@
-"""One request, translated, and the way back for its response."""
+"""One translated request, and the relay that converts its response."""
 
 import secrets
 import sys

@@ -30,10 +30,10 @@ class _Reader:
         self._closing = False
         self._close_failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
-        self._waiter: asyncio.Future[None] | None = None  # The pump's, for anything to happen.
-        self._room: asyncio.Future[None] | None = None  # The task's, for the pump to catch up.
+        self._waiter: asyncio.Future[None] | None = None  # The pump waits on it for the source.
+        self._room: asyncio.Future[None] | None = None  # The task waits on it for the pump.
         self._timer: asyncio.TimerHandle | None = None
-        self._alarm = inf
+        self._timer_at = inf
         self._source = aiter(chunks)
         self._task = self._loop.create_task(self._read())
 
@@ -64,17 +64,17 @@ class _Reader:
         waiter.set_result(None)
         return True
 
-    def _ring(self) -> None:
-        self._alarm = inf
+    def _on_timer(self) -> None:
+        self._timer_at = inf
         self._wake()
 
     def wait(self, deadline: float) -> asyncio.Future[None]:
         """A future for the next chunk, the end, or a time no later than `deadline`."""
-        if deadline < self._alarm:
+        if deadline < self._timer_at:
             if self._timer:
                 self._timer.cancel()
-            self._alarm = deadline
-            self._timer = self._loop.call_at(deadline, self._ring)
+            self._timer_at = deadline
+            self._timer = self._loop.call_at(deadline, self._on_timer)
         if self._room and not self._room.done():
             self._room.set_result(None)
         self._waiter = self._loop.create_future()

@@ -1,4 +1,4 @@
-"""Where a Responses upstream's finished items and its deltas tell different stories."""
+"""Where a Responses upstream's finished items and its deltas contradict each other."""
 
 import json
 

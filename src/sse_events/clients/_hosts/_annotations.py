@@ -12,8 +12,8 @@ Declared = frozenset[Any]
 
 _SDK_PACKAGES = ("openai.", "anthropic.")
 # These take some values of another type and refuse the rest: an int takes "1" and not "a".
-_CHOOSY = frozenset({int, float, bool, Literal})
-_TAKE_ALL: dict[type, set[type]] = {str: set(), int: {int, float}, float: {float}}
+_VALUE_SENSITIVE = frozenset({int, float, bool, Literal})
+_ACCEPTS_EVERY: dict[type, set[type]] = {str: set(), int: {int, float}, float: {float}}
 _PLAIN = (str, int, float, bool, NoneType, object, Any)
 
 
@@ -27,7 +27,7 @@ def declared_by(annotation: Any) -> Declared:
 
 def is_free(value: str | int | float, declared: Declared) -> bool:
     """Whether any other value of its type would be treated alike."""
-    return declared & _CHOOSY <= _TAKE_ALL[type(value)]
+    return declared & _VALUE_SENSITIVE <= _ACCEPTS_EVERY[type(value)]
 
 
 @lru_cache(maxsize=256)
@@ -39,7 +39,7 @@ def in_list(declared: Declared) -> Declared:
 
 @lru_cache(maxsize=2048)
 def at_key(declared: Declared, key: str) -> Declared:
-    """What is declared for one key of an object. Nothing is, for an extra."""
+    """What is declared for one key of an object. It is empty for a key that no model declares."""
     found: set[Any] = set()
     for each in declared:
         if _is_a(dict, each):

@@ -61,7 +61,7 @@ class _Source:
         self._free: dict[tuple[type, object], str] = {}  # What each marker stands for.
 
     def take_apart(self, name: str, value: Any, declared: Declared) -> Any:
-        """Write the tests that the variable `name` is like `value`. Returns that with markers."""
+        """Write tests that variable `name` has the shape of `value`. Returns a marked copy."""
         kind = type(value)
         if value is None or kind is bool:
             self._refuse_if(f"{name} is not {value}")
@@ -101,7 +101,7 @@ class _Source:
         return value
 
     def put_together(self, value: Any) -> str:
-        """Write the making of a new object like `value`, and return an expression for it."""
+        """Write code that makes a new object like `value`, and return an expression for it."""
         kind = type(value)
         if kind in _SCALARS:
             return self._free.get((kind, value)) or self._constant(value)
@@ -153,7 +153,7 @@ class _Source:
 
 
 def _is_free_list(items: list[Any], declared: Declared) -> bool:
-    """Ints are free in number too, or each length of a token's bytes would be a shape."""
+    """A list of ints may have any length, or each length of a token's bytes would be a shape."""
     return {*map(type, items)} == {int} and is_free(0, declared) and float not in declared
 
 

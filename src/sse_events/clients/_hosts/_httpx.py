@@ -29,7 +29,7 @@ class _Body:
 
 
 def _patch(source: type, name: str, read: Callable[[Any], Any]) -> Patch:
-    """Put `read` behind a method. A body in another charset, which the hosts obey, stays theirs."""
+    """Replace a method with `read`. A body whose charset is not UTF-8 is left to the host."""
     own = method_of(source, name)
 
     def method(self: Any) -> Any:

@@ -27,13 +27,13 @@ MAX_COUNTS = 4096
 ENOUGH_PAYLOADS = 32
 ENOUGH_VALUES = 1024
 
-# The id of a payload's declared type, and then its top keys. The id, because hashing a union of
-# sixty events is slower than building one.
+# The id of a payload's declared type, and then its top keys. The type itself is not used, because
+# hashing a union of sixty event types is slower than building a model.
 Top = tuple[Any, ...]
 
 
 class Outline(NamedTuple):
-    """What is quick to tell of a shape. Shapes that differ only in an enum's value share one."""
+    """A quick summary of a shape. Shapes that differ only in an enum's value share one."""
 
     digest: int
     values: int
@@ -121,7 +121,7 @@ def with_builders(own: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_worth_keeping(payload: dict[str, Any], response: Any) -> bool:
-    """Not a whole JSON body, which the hook gets too, and not a payload with huge keys."""
+    """False for a whole JSON body, which the hook gets too, and for a payload with huge keys."""
     headers = getattr(response, "headers", {})  # A test may pass a stand-in.
     is_stream = "json" not in str(headers.get("content-type")).lower()
     return is_stream and sum(map(len, payload)) <= MAX_KEY_TEXT

@@ -30,11 +30,11 @@ class Parser(ABC):
 
     @property
     def in_first_frame(self) -> bool:
-        """Only there is a BOM skipped."""
+        """Whether no frame has ended yet. A BOM is skipped only at the start of the first."""
         return self._previous is None
 
     def is_late_lf(self, frame: Frame) -> bool:
-        """A frame can end at the CR of a CRLF. The LF is then a frame, but no line to a host."""
+        """Whether this frame is only the LF of a CRLF whose CR ended the last. Hosts skip it."""
         previous = self._previous
         return frame.raw == b"\n" and previous is not None and previous.raw.endswith(b"\r")
 

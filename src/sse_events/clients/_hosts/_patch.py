@@ -51,6 +51,6 @@ def method_of(owner: type, name: str, *parameters: str) -> Any:
 
 
 def require_attributes(instance: object, *names: str) -> None:
-    """Raises `AttributeError` if the object's state is any other: it could be a new option."""
+    """Raises `AttributeError` unless it has just these attributes: another may be a new option."""
     if set(vars(instance)) != set(names):
         raise AttributeError(f"{type(instance).__name__} does not hold just {', '.join(names)}")

@@ -15,7 +15,7 @@ from ._parser import Parser, new_event
 def _json_reader() -> Callable[[bytes], Any]:
     try:
         reader: Callable[[bytes], Any] = import_module("jiter").from_json
-    except ImportError:  # Both SDKs depend on it, but for their oldest versions.
+    except ImportError:  # Only the SDKs' oldest versions do not depend on it.
         return json.loads
     return reader
 
@@ -24,7 +24,8 @@ def read_json(event: Any) -> Any:
     """What the `json` method of an SDK's event returns, in less time."""
     try:
         return _json_reader()(event.data.encode())
-    except ValueError:  # `json` takes more, such as a lone surrogate, and has the SDK's error.
+    # `json` accepts more, such as a lone surrogate, and raises what the SDK would.
+    except ValueError:
         return json.loads(event.data)
 
 

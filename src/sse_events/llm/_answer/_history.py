@@ -28,7 +28,7 @@ _CONTAINER_BYTES = 64  # About what an empty list or dict takes, from two bytes 
 
 
 class Turn(NamedTuple):
-    """What a history is made from. An `Answer` holds the builder, and would make a cycle."""
+    """The fields of an `Answer` that its history needs. Holding the answer would make a cycle."""
 
     text: str
     refusal: str
@@ -72,7 +72,7 @@ class OutputItems:
         self._terminal = payload
 
     def lists(self) -> Iterator[list[Object]]:
-        """The terminal's items, unless it left some out. Then the finished ones."""
+        """The lists to try, best first: the terminal's if it is whole, then the finished items."""
         listed: list[Object] = []
         with suppress(ValueError):
             listed = loads(self._terminal, _TERMINAL)["response"].get("output") or []
@@ -99,7 +99,7 @@ def responses_history(
     calls = [_call_item(call, call.id in custom_ids) for call in turn.calls]
     for listed in output.lists():
         items = _with_calls(with_whole_characters(listed), calls)
-        if _agree(items, turn, carried):
+        if _match_turn(items, turn, carried):
             break
     else:
         said = turn.text + turn.refusal
@@ -121,7 +121,7 @@ def _is_call(item: Object) -> bool:
     return str(item.get("type")) in STREAMED_CALLS
 
 
-def _what_it_asks(call: Object) -> tuple[str, str]:
+def _name_and_value(call: Object) -> tuple[str, str]:
     value = call.get(STREAMED_CALLS[call["type"]].field) or ""
     return str(call.get("name")), meaning(object_arguments(str(value)))
 
@@ -133,31 +133,31 @@ def _with_calls(items: list[Object], calls: list[Object]) -> list[Object]:
     # A call whose id was missing, or was an earlier call's, has been given a new one.
     renamed: defaultdict[tuple[str, str], deque[Object]] = defaultdict(deque)
     for id in [id for id in by_id if id not in ids]:
-        renamed[_what_it_asks(by_id[id])].append(by_id[id])
+        renamed[_name_and_value(by_id[id])].append(by_id[id])
     kept = []
     for item in items:
         if not _is_call(item):
             kept.append(item)
         elif call := by_id.pop(str(item.get("call_id")), None):
             kept.append(item | call)
-        elif same := renamed.get(_what_it_asks(item)):
+        elif same := renamed.get(_name_and_value(item)):
             kept.append(item | same.popleft())
     return kept
 
 
-def _agree(items: list[Object], turn: Turn, carried: list[Object]) -> bool:
+def _match_turn(items: list[Object], turn: Turn, carried: list[Object]) -> bool:
     reasoning = [item for item in items if item.get("type") == "reasoning"]
     return (
         sum(map(_is_call, items)) == len(turn.calls)
-        and _said(items, "text") == turn.text
-        and _said(items, "refusal") == turn.refusal
+        and _message_text(items, "text") == turn.text
+        and _message_text(items, "refusal") == turn.refusal
         and len(reasoning) >= len(carried)
         and _count_encrypted(reasoning) >= _count_encrypted(carried)
     )
 
 
-def _said(items: list[Object], field: str) -> str:
-    """The reader has checked the shape of every message."""
+def _message_text(items: list[Object], field: str) -> str:
+    """This field of every message's parts, joined. The reader has checked their shape."""
     messages = [item.get("content") or () for item in items if item.get("type") == "message"]
     return "".join([part.get(field) or "" for content in messages for part in content])
 

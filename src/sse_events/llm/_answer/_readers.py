@@ -41,9 +41,9 @@ class AnswerReader(UpstreamReader):
 
 
 class ChatAnswerReader(AnswerReader, ChatReader):
-    """Takes every chunk for the one choice, since some servers count chunks or blocks in `index`.
+    """Reads every index as the one choice, since some servers count chunks or blocks in `index`.
 
-    Such a count never goes back, and the answer finishes once. A stream that breaks either rule has
+    Such a count never decreases, and the answer finishes once. A stream that breaks either rule has
     several choices. A template fixes the index, so each change of it is read here.
     """
 

@@ -10,7 +10,7 @@ from .._protocol._sparse import Head
 from .._reading._outcome import Reason
 from .._reading._outline import OUTLINE, recognise
 
-# So many events may come before one that shows the protocol. Heartbeats do not count.
+# This many events may come before one that shows the protocol. Heartbeats do not count.
 MAX_UNKNOWN_EVENTS = 16
 
 _HEARTBEATS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")

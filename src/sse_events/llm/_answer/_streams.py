@@ -94,8 +94,9 @@ class AsyncAnswerStream:
             )
         self._source = OwnedAsyncStream(stream)
         self._is_closed = False
-        self._has_raised = False  # In the current loop.
-        self._bad_option: Exception | None = None  # Raised at the first `await`, which can close.
+        self._has_raised = False  # An error is raised once in each `async for`.
+        # Raised at the first `await`, because `__init__` cannot close an async stream.
+        self._bad_option: Exception | None = None
         try:
             self._reading = AnswerReading(max_output_bytes)
         except (TypeError, ValueError) as error:
@@ -122,7 +123,7 @@ class AsyncAnswerStream:
         except StopAsyncIteration:
             reading.finish(source.ran_out, source.unfinished)
         except BaseException as error:
-            # While the stream is open, the error is only that another task is reading it.
+            # If the stream is still open, the error says that another task is reading it.
             if not source.stream.closed:
                 raise
             if not reading.absorb(error, source.unfinished):

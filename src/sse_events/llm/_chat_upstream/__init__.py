@@ -1,1 +1,1 @@
-"""A Chat Completions server: the request up, reading its stream, and writing Responses."""
+"""For a Chat upstream: translating the request, reading its stream, and writing Responses."""

@@ -10,7 +10,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from .._converting._arguments import Repeats, is_placeholder, one_copy
+from .._converting._arguments import DuplicateCalls, is_placeholder, one_copy
 from .._converting._failure import Failure, FailureError, WrongShapeError
 from .._converting._output import ItemList, OutputLimit, Signatures, Table, Text
 from .._converting._writer import Call, Writer
@@ -22,8 +22,8 @@ from .._reading._fast_path import CHAT_SHAPE, Repeat, watcher
 from .._reading._outcome import Reason
 from .._reading._progress import Progress
 
-_MAX_NAME_IN_PIECES = 1024  # Joining a name's pieces copies them all.
-_MAX_CHECKS = 16  # Of whether a call's arguments are whole yet. Each reads them all.
+_MAX_NAME_IN_PIECES = 1024  # Bounded, because each new piece copies the name so far.
+_MAX_CHECKS = 16  # Limits `is_whole` for each call, because it parses all the arguments so far.
 _ID = Decoder(str)
 _signatures = attrgetter(*CALL_FIELDS)
 
@@ -45,11 +45,11 @@ class _CallState(Struct, eq=False):
     name: str = ""
     custom: bool = False  # The arguments are free text, and not JSON.
     call: Call | None = None  # Once the writer has been told of it.
-    arguments: Text | None = None  # The call's, or until there is one, those that are held.
+    arguments: Text | None = None  # `call.arguments`, or a buffer until there is a `call`.
     last: str = ""  # The last piece of the arguments.
     cumulative: bool = True  # Each piece has started with the one before.
     signatures: Signatures | None = None
-    says_none: bool = False  # It has no arguments, and not only none so far.
+    says_none: bool = False  # The upstream said outright that there are no arguments.
     named_again: bool = False  # Its name came alone after its last piece, as if to open a call.
     checks: int = 0
 
@@ -81,7 +81,7 @@ class _CallState(Struct, eq=False):
         self.last = piece
         self.arguments.add(piece)
 
-    def unrepeat(self) -> None:
+    def keep_one_copy(self) -> None:
         joined = self.value()
         if (
             self.arguments
@@ -118,7 +118,7 @@ def _names_another_tool(fragment: _Fragment, current: _CallState) -> bool:
 
 
 def _starts_over(fragment: _Fragment, current: _CallState) -> bool:
-    """Where neither id nor index tells, the name again and a new object after a whole one do."""
+    """Some reuse id and index. The name again, and an object after a whole one, is a new call."""
     arguments = fragment.arguments
     is_named = current.name and (fragment.name == current.name or current.named_again)
     if not (is_named and arguments.lstrip().startswith("{") and current.is_whole()):
@@ -147,13 +147,13 @@ class ChatCalls:
     def __init__(self, progress: Progress, limit: OutputLimit, writer: Writer) -> None:
         self.announced: Table[str, Call] = Table(limit)  # By the id that the client has.
         self._progress = progress
-        self._repeats: Repeats[_CallState] = Repeats()
+        self._duplicates: DuplicateCalls[_CallState] = DuplicateCalls()
         self._writer = writer
         self._limit = limit
         self._all: ItemList[_CallState] = ItemList(limit)
         self._by_index: Table[int | None, _CallState] = Table(limit)  # None is the latest call.
         self._by_id: Table[str, _CallState] = Table(limit)
-        self._last_output: Call | None = None  # The call that nothing else has followed.
+        self._last_output: Call | None = None  # The latest call, if no other output came after it.
 
     def read(self, entry: ToolCall, whole: bool) -> Repeat | None:
         """`whole` says that the entry is a call of its own, from an unstreamed body."""
@@ -186,28 +186,28 @@ class ChatCalls:
         said_cut = finish_reason not in (None, "stop")
         for state in self._all:
             if not (said_cut and state.call is self._last_output):
-                state.unrepeat()
-        for state in self._repeats.release(lambda each: (each.id, each.name, each.value())):
+                state.keep_one_copy()
+        for state in self._duplicates.release(lambda each: (each.id, each.name, each.value())):
             self._announce(state)
         if not said_cut and any(map(self._lacks_its_name, self._all)):
             raise WrongShapeError
         for call in self.announced.values():
             if call.stops_short() or (call is self._last_output and self._ends_before_arguments()):
-                if finish_reason is None:  # Nothing says that the model, and not the stream, ended.
+                if finish_reason is None:  # So the stream, and not the model, may have stopped.
                     raise FailureError(Failure.of(Reason.TRUNCATED))
                 self._progress.see_cut()
             elif not said_cut or self._ended_before_the_cut(call):
                 call.close()
 
     def _add_beside_name(self, fragment: _Fragment, arguments: str) -> None:
-        """For fragments that each have the id and name. Only a brace can start another call."""
+        """The sink for fragments that repeat the id and name. Only a brace can start a new call."""
         if "{" in arguments:
             self._read_again(fragment, arguments)
         else:
             self._by_index[fragment.index].add(arguments)
 
     def _repeat_by_reading_again(self, fragment: _Fragment) -> Repeat:
-        """Each fragment is placed anew, so its id may change, and other calls come between."""
+        """A sink that finds each fragment's call again, so ids may change and calls interleave."""
         sink = partial(self._read_again, fragment)
         repeat = Repeat(CHAT_SHAPE, sink, fragment.arguments, takes_turns=True)
         if fragment.id:
@@ -245,7 +245,7 @@ class ChatCalls:
         return state
 
     def _lacks_its_name(self, state: _CallState) -> bool:
-        """An id alone, beside real calls, is only what is left of an empty last fragment."""
+        """Some end their calls with a fragment that has only an id. That is not a nameless call."""
         return not state.name and bool(state.last or not self.announced)
 
     def _ends_before_arguments(self) -> bool:
@@ -297,7 +297,7 @@ class ChatCalls:
         name = piece if piece.startswith(state.name) else state.name + piece
         if not state.name:
             state.name, state.custom = name, custom
-            if not self._repeats.holds(state, state.id, name):
+            if not self._duplicates.holds(state, state.id, name):
                 self._announce(state)
             return
         if len(name) > _MAX_NAME_IN_PIECES:

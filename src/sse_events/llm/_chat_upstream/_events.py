@@ -1,4 +1,4 @@
-"""The events of a Responses stream: their numbering, and the parts and calls that they are of."""
+"""The events of a Responses stream: their numbering, and the parts and calls that emit them."""
 
 from itertools import count
 from typing import Any, NamedTuple
@@ -131,7 +131,7 @@ class OutputPart(StreamedText):
 
 
 class _WrappedInput(Text):
-    """A function's arguments that wrap a custom tool's input, which is streamed as it shows."""
+    """A function's arguments that wrap a custom tool's input, which is streamed as it arrives."""
 
     __slots__ = ("_input", "_reader")
 

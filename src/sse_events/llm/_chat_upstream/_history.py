@@ -87,13 +87,13 @@ def _tagged_reasoning(message: Object) -> str | None:
     text = message.get("content")
     if not (isinstance(text, str) and text.startswith(_THINK_OPEN) and text.endswith(_THINK_CLOSE)):
         return None
-    thought = text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
-    # After an earlier closing tag comes what the assistant said aloud.
-    return thought if message.get("role") == "assistant" and "</think>" not in thought else None
+    reasoning = text[len(_THINK_OPEN) : -len(_THINK_CLOSE)]
+    # With an earlier closing tag, the text after it is the answer, so the message stays whole.
+    return reasoning if message.get("role") == "assistant" and "</think>" not in reasoning else None
 
 
 def _plain_reasoning(text: str) -> ReasoningState:
-    """For reasoning that came back without our value, which would have named its field."""
+    """For reasoning that came back without our packed state, so its field must be guessed."""
     return ReasoningState(text={"reasoning_content": text})
 
 
@@ -116,9 +116,9 @@ class History:
             self.messages.add_system([{"type": "text", "text": instructions}])
 
     def add(self, type: str, item: Object, where: str) -> None:
-        if type == "message" and (thought := _tagged_reasoning(item)) is not None:
+        if type == "message" and (reasoning := _tagged_reasoning(item)) is not None:
             type = "reasoning"
-            self.messages.add_reasoning(_plain_reasoning(thought))
+            self.messages.add_reasoning(_plain_reasoning(reasoning))
         elif type == "message":
             self._add_message(read(item, _Message, where), f"{where}.content")
         elif type == "reasoning":

@@ -33,7 +33,7 @@ from ._calls import ChatCalls
 
 _PART_KINDS: dict[str, TextKind] = {"text": "text", "output_text": "text", "refusal": "refusal"}
 _reasoning_texts = attrgetter(*TEXT_FIELDS)  # A tuple of these fields' values, in one call.
-# A delta with any other field never becomes a template, so a new field is safe by itself.
+# A delta with any other field never becomes a template, so a new field is safe by default.
 _REPEATABLE = ("content", "refusal", "reasoning_details", "tool_calls", "function_call")
 _unrepeatable = attrgetter(*{*Delta.__struct_fields__} - {*_REPEATABLE, *TEXT_FIELDS})
 
@@ -44,7 +44,7 @@ def _is_other_choice(choice: Choice, position: int) -> bool:
 
 
 def _is_heartbeat(chunk: Chunk, frame: Frame) -> bool:
-    """Of a chunk that says nothing: it has a chunk's keys, or no field that is not empty."""
+    """Whether a chunk with no content is a heartbeat: it looks like Chat's, or is all empty."""
     has_keys = chunk.choices is None or chunk.id == "" or chunk.object == "chat.completion.chunk"
     return has_keys or is_blank(frame.data or b"")
 
@@ -77,7 +77,7 @@ class ChatReader(UpstreamReader):
         self._empty_fields: set[str] | None = set()
         if options.one_choice:
             progress.expect_one_choice()
-        # What the current chunk came to: a `Repeat` for each plain delta, None for anything else.
+        # What reading the current chunk did: a `Repeat` for each plain delta, None for the rest.
         self._effects: list[Repeat | None] = []
 
     def read(self, chunk: Chunk, frame: Frame) -> Repeat | None:
@@ -86,7 +86,7 @@ class ChatReader(UpstreamReader):
                 raise WrongShapeError
             self._progress.see_skipped()
         self._read_chunk(chunk)
-        # Until the writer has started, each chunk's time counts, and a template ignores it.
+        # Until the writer has started it needs each chunk's `created`, which a template skips.
         return self._effects[0] if len(self._effects) == 1 and self._writer.started else None
 
     def read_body(self, body: bytes) -> None:
@@ -223,7 +223,7 @@ class ChatReader(UpstreamReader):
     def _read_logprobs(self, logprobs: Logprobs | float) -> list[Logprob] | None:
         if isinstance(logprobs, Logprobs):
             return logprobs.content
-        self._progress.see_skipped()  # A bare number does not say which token it is of.
+        self._progress.see_skipped()  # A bare number does not name its token.
         return None
 
     def _read_reasoning(self, delta: Delta) -> None:

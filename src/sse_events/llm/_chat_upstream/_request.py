@@ -122,7 +122,7 @@ def to_chat(fields: Object, dropped: DroppedNames) -> tuple[Object, ReplyOptions
 
 
 def _items(input: str | list[Object]) -> list[tuple[str, Object, str]]:
-    """Each input item, between its type and its path in the request."""
+    """For each input item: its type, the item, and its path in the request."""
     if isinstance(input, str):
         input = [{"role": "user", "content": input}]
     items = []

@@ -16,7 +16,7 @@ _NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")
 _DEFAULT_NAMESPACE = "functions"  # Where OpenAI's models were taught that plain tools live.
 
 
-def _letters(name: str) -> str:
+def _normalised(name: str) -> str:
     """A name without its case and separators, which models change freely."""
     return re.sub(r"[\W_]", "", name).casefold()
 
@@ -35,8 +35,8 @@ class ToolNames(Mapping[str, Tool]):
     def __getitem__(self, name: str) -> Tool:
         if name in self._offered:
             return self._offered[name]
-        letters = _letters(name)
-        for spelling in name, letters, letters.removeprefix(_DEFAULT_NAMESPACE):
+        normal = _normalised(name)
+        for spelling in name, normal, normal.removeprefix(_DEFAULT_NAMESPACE):
             if len(fitting := self._spellings.get(spelling, ())) == 1:
                 return next(iter(fitting))
         return self._tools[name]
@@ -64,7 +64,7 @@ class ToolNames(Mapping[str, Tool]):
         spellings: dict[str, set[Tool]] = {}
         for name, tool in self._offered.items():
             forms = name, tool.name, (tool.namespace or "") + tool.name, _DEFAULT_NAMESPACE + name
-            for spelling in tool.name, *map(_letters, forms):
+            for spelling in tool.name, *map(_normalised, forms):
                 spellings.setdefault(spelling, set()).add(tool)
         spellings.pop("", None)
         return spellings

@@ -69,7 +69,7 @@ def _paragraphs(*texts: str | None) -> str | None:
 
 
 def _function(kind: CallKind, tool: _Definition) -> Object:
-    """A tool as a Chat function, but for its name."""
+    """A tool as a Chat function, without its name."""
     parameters, grammar = object_schema(tool.parameters), None
     if kind.form == "text":
         parameters = _ONE_STRING
@@ -117,7 +117,7 @@ class ToolSet:
         return added
 
     def assign_names(self) -> None:
-        """Name every tool. Where two want one name, the one that the client called so keeps it."""
+        """Name every tool. In a clash, a plain tool keeps the name that the client gave it."""
         for tool in sorted(self._functions, key=_precedence):
             self.names.name(tool)
 

@@ -1,4 +1,4 @@
-"""What both readers must judge of a call: whether it was cut, and whether it repeats another."""
+"""What both readers ask of a call's arguments: whether they were cut, or were sent twice."""
 
 import json
 import re
@@ -129,16 +129,16 @@ def _extends(new: Any, old: Any) -> bool:
     return type(new) is type(old) and str(new).startswith(str(old))
 
 
-class Repeats(Generic[T]):
+class DuplicateCalls(Generic[T]):
     """Some servers send one call several times, and a client would run each.
 
-    A call with the id and name of an earlier one is held back until the end, when its arguments
-    tell. So is every call after it, to keep their order.
+    A call with the id and name of an earlier one is held back until the end, when their arguments
+    can be compared. So is every call after it, to keep their order.
     """
 
     def __init__(self) -> None:
         self._heads: set[tuple[str, str]] = set()
-        self._told: list[T] = []
+        self._announced: list[T] = []
         self._held: list[T] = []
 
     def holds(self, call: T, id: str | None, name: str) -> bool:
@@ -148,17 +148,17 @@ class Repeats(Generic[T]):
             return True
         if id:
             self._heads.add((id, name))
-            self._told.append(call)
+            self._announced.append(call)
         return False
 
     def release(self, describe: Callable[[T], tuple[str | None, str, str]]) -> Iterator[T]:
-        """The held calls that repeat none. `describe` gives a call's id, name and arguments."""
+        """The held calls, less duplicates. `describe` gives a call's id, name and arguments."""
 
         def identity(call: T) -> tuple[str | None, str, str]:
             id, name, arguments = describe(call)
             return id, name, "{}" if is_nothing(arguments) else meaning(arguments)
 
-        seen = set(map(identity, self._told)) if self._held else set()
+        seen = set(map(identity, self._announced)) if self._held else set()
         for call in self._held:
             key = id, _, _ = identity(call)
             if not id or key not in seen:

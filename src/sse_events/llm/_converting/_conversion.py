@@ -29,7 +29,7 @@ from ._writer import Writer
 
 # What bad input can raise. The libraries' texts may quote it, so they are never passed on.
 _FAULTS = (FailureError, NotJSONError, ValidationError, UnicodeError, RecursionError)
-_SIZE_LIMIT = Disposition.SIZE_LIMIT  # Looking a member up is slow, and this is for every chunk.
+_SIZE_LIMIT = Disposition.SIZE_LIMIT  # Looked up once, because `feed` tests it for every chunk.
 
 
 class UpstreamReader(ABC):
@@ -59,7 +59,7 @@ class UpstreamReader(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """The response ended well, by the upstream's account. Close the calls that are whole."""
+        """The upstream says that the response ended well. Close the calls that are whole."""
 
 
 class Conversion:
@@ -116,7 +116,7 @@ class Conversion:
         self.outcome = self.outcome or outcome_for(reason)
 
     def fail_for(self, error: Exception) -> None:
-        """Reading a frame raised this, in full or on the fast path."""
+        """Fail for an error that was raised while a frame was read, in full or on the fast path."""
         if not isinstance(error, FailureError):
             error = WrongShapeError(cause_of(error))
         if self.outcome is None and error.failure.reason is Reason.MALFORMED:

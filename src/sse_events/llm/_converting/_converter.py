@@ -1,4 +1,4 @@
-"""The relay that both converters are: a conversion whose writer makes bytes."""
+"""The base class of both converters: a relay around a conversion whose writer makes bytes."""
 
 import time
 from collections.abc import Callable

@@ -9,7 +9,7 @@ from .._protocol._calls import Tool
 
 
 class ReplyOptions(Struct, frozen=True):
-    """What the request says about its response. The defaults are those of a bare converter."""
+    """The defaults are those of a converter that was made without a request."""
 
     stream: bool = True
     include_usage: bool = True

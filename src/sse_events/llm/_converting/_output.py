@@ -16,8 +16,8 @@ from .._reading._outcome import Reason
 from ._failure import Failure, FailureError
 
 DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
-# What an item or a key counts, so that empty ones are bounded too. The first few count little, so
-# that a small limit is spent on text. The rest count about the memory that they take.
+# Each item and key is charged to the limit, so that empty ones are bounded too. The first `_FEW`
+# are cheap, so that a small limit is spent on text. The rest cost about the memory that they take.
 _FEW = 256
 _EARLY_ITEM_BYTES, _LATE_ITEM_BYTES = 64, 512
 _LATE_KEY_BYTES = 64
@@ -62,7 +62,7 @@ class Text:
         self.closed = False  # A writer sets it when the next delta needs a new `Text`.
         self._limit = limit
         self._utf8 = bytearray()
-        self._length = self._measured = 0  # So many characters are in so many of its bytes.
+        self._length = self._measured = 0  # The first `_measured` bytes are `_length` characters.
 
     @staticmethod
     def of(value: str, limit: OutputLimit) -> "Text":
@@ -130,7 +130,7 @@ class ItemList(list[T]):
         self._limit = limit
 
     def add(self, item: T, *names: str | None) -> T:
-        """`names` are the strings of the upstream's that the item holds."""
+        """`names` are the upstream's strings that the item holds. They count toward the limit."""
         self._limit.spend_item()
         for name in names:
             if name:

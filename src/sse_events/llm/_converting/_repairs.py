@@ -9,6 +9,7 @@ from msgspec.json import Decoder
 
 from .._protocol._common import Object
 from .._protocol._json import dumps, loads
+from ._arguments import is_nothing
 
 MISSING_RESULT = "No result was recorded for this call."
 # Mistral's API and templates refuse a user message directly after a result, and an empty assistant
@@ -28,8 +29,7 @@ def object_arguments(arguments: str) -> str:
     try:
         loads(arguments.encode(errors="replace"), _ANY_OBJECT)
     except ValueError:
-        empty = arguments.strip() in ("", "null")
-        return "{}" if empty else dumps({"invalid_arguments": arguments}).decode()
+        return "{}" if is_nothing(arguments) else dumps({"invalid_arguments": arguments}).decode()
     return arguments
 
 

@@ -1,4 +1,4 @@
-"""What both directions of request translation share: refusing, and leaving out."""
+"""What both directions of request translation share: refusing a field, and dropping one."""
 
 import re
 from collections.abc import Iterator

@@ -28,7 +28,7 @@ _SMALL_BYTES = 64 * 1024  # JSON of this size is cheap to decode, whatever it ho
 
 _RAW_FIELDS = Decoder(dict[str, Raw])
 
-# The steps of an outline, as signed bytes: the change in depth at a bracket or a comma.
+# A step is the change in depth at a bracket or a comma, as a signed byte.
 _OPEN, _CLOSE, _COMMA = b"\x01", b"\xff", b"\x00"
 _TO_STEPS = bytes.maketrans(b"[{]},", 2 * _OPEN + 2 * _CLOSE + _COMMA)
 _NOT_STEPS = bytes(set(range(256)) - set(b'[{]},"'))
@@ -108,12 +108,12 @@ def _decode(data: bytes, decoder: Decoder[T], max_depth: int) -> T:
 
 def _decode_field(raw: Raw) -> Any:
     try:
-        return load_field(raw, ANY)  # In place: a copy would cost half as much again.
+        return load_field(raw, ANY)  # In place, since a copy would add half to the cost.
     except (ValueError, RecursionError):
         return _decode(bytes(raw), ANY, MAX_DEPTH - 1)  # This raises the error with its cause.
 
 
-def _outline(data: bytes) -> bytes:
+def _depth_steps(data: bytes) -> bytes:
     """JSON's brackets and commas as steps, without those that are inside strings."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(_TO_STEPS, _NOT_STEPS).replace(b'""', b"")
@@ -125,12 +125,12 @@ def _outline(data: bytes) -> bytes:
     return b"".join(outside)
 
 
-# Each check starts with a cheap bound, so that an ordinary request is never outlined.
+# Each check starts with a cheap bound, so that an ordinary request is never turned into steps.
 
 
 def _check_field_count(data: bytes) -> None:
     if len(data) > 4 * MAX_VALUES and data.count(b":") > MAX_VALUES:
-        depths = accumulate(memoryview(_outline(data)).cast("b"))
+        depths = accumulate(memoryview(_depth_steps(data)).cast("b"))
         if sum(depth == 1 for depth in depths) > MAX_VALUES:
             raise _too_many_values()
 
@@ -149,15 +149,15 @@ def _may_have_too_many_values(texts: list[bytes]) -> bool:
 
 
 def _count_values(texts: list[bytes]) -> None:
-    outlines = map(_outline, texts)
-    if sum(len(steps) - steps.count(_CLOSE) for steps in outlines) > MAX_VALUES:
+    all_steps = map(_depth_steps, texts)
+    if sum(len(steps) - steps.count(_CLOSE) for steps in all_steps) > MAX_VALUES:
         raise _too_many_values()
 
 
 def _check_encoded_depth(data: bytes, limit: int) -> None:
     if data.count(b"[") + data.count(b"{") > limit:
         # Taking out the innermost pairs lowers the depth by one, and leaves far less to add up.
-        steps = _outline(data).replace(_COMMA, b"").replace(_OPEN + _CLOSE, b"")
+        steps = _depth_steps(data).replace(_COMMA, b"").replace(_OPEN + _CLOSE, b"")
         if 1 + max(accumulate(memoryview(steps).cast("b")), default=0) > limit:
             raise _too_deep()
 

@@ -46,7 +46,7 @@ class Call:
 
 
 class Writer(ABC):
-    """Four methods must be written. The others drop what they are given, or only keep it."""
+    """A subclass writes the abstract methods. By default the rest drop or only keep their input."""
 
     def __init__(self, options: ReplyOptions, progress: Progress, limit: OutputLimit) -> None:
         self.started = False
@@ -92,7 +92,7 @@ class Writer(ABC):
         call.arguments.replace(arguments)
 
     def correct_text(self, kind: TextKind, parts: list[Text], whole: str) -> None:
-        """All the parts of this kind come to `whole`, and not to what their deltas said."""
+        """Replace the text of all these parts with `whole`, which contradicts their deltas."""
         for index, part in enumerate(parts):
             part.replace("" if index else whole)
 

@@ -55,7 +55,7 @@ class WatchedChoice(Wire):
     delta: dict[str, Raw] | None = None  # A `Delta`, once `decode_delta` has read its fields.
     message: dict[str, Raw] | None = None  # The same, in a whole completion.
     finish_reason: str | None = None
-    native_finish_reason: Scalar = None  # A router's upstream's own, which may be the true one.
+    native_finish_reason: Scalar = None  # From the provider behind a router. It may show a cut.
     error: Shallow = None
 
 
@@ -64,7 +64,7 @@ class Choice(WatchedChoice):
 
 
 class WatchedChunk(Wire):
-    """As much of a chunk as tells the progress of a response. A passthrough decodes no more."""
+    """The fields of a Chat chunk that show a response's progress. A passthrough decodes no more."""
 
     id: str | None = None
     model: str | None = None
@@ -78,7 +78,7 @@ class WatchedChunk(Wire):
 
 
 class Chunk(WatchedChunk):
-    choices: Sequence[Choice] | None = ()  # The tuple says that the key is absent.
+    choices: Sequence[Choice] | None = ()  # () if the key is absent, None if it is null.
 
 
 CHUNK = Decoder(Chunk)

@@ -59,7 +59,7 @@ def loads(data: bytes, decoder: Decoder[T]) -> T:
 
 
 def load_field(raw: Raw, decoder: Decoder[T]) -> T:
-    """As `loads`, for a field that it left encoded."""
+    """As `loads`, for a field that an earlier `loads` left encoded."""
     try:
         return decoder.decode(raw)
     except msgspec.DecodeError:  # Perhaps only for a lone surrogate.
@@ -67,8 +67,8 @@ def load_field(raw: Raw, decoder: Decoder[T]) -> T:
 
 
 def _mask(data: bytes) -> bytes:
-    """Whole replacements, since a call for each escape would take seventy times the memory."""
-    data = data.replace(b"\\\\", b"\xff")  # Escaped backslashes wait as a byte that UTF-8 lacks.
+    """Hide surrogate escapes. `re.sub` with a callback would take seventy times the memory."""
+    data = data.replace(b"\\\\", b"\xff")  # Set escaped backslashes aside. UTF-8 never has 0xFF.
     if _BAD_ESCAPE.search(data):
         raise ValueError
     for start in b"d", b"D":

@@ -15,9 +15,9 @@ from ._json import dumps, loads
 
 PREFIX = "sse-events.v1."
 
-# Where Chat servers put reasoning, and want it back. A row is all that a new field needs. It holds
-# the reasoning's "text", or an opaque signature on the "message" or on a "call". Of several texts
-# in one delta, the client is sent the first.
+# Where Chat servers put reasoning, and want it back. A new field needs only a row here. A field
+# holds the reasoning's "text", or an opaque signature on the "message" or on a "call". Of several
+# texts in one delta, the client is sent the first.
 REASONING_FIELDS = (
     ("reasoning_content", "text"),
     ("reasoning", "text"),
@@ -77,7 +77,7 @@ class Details:
         return len(self._blocks)
 
     def add(self, fragment: Object) -> int:
-        """Return how many bytes this keeps beside the fragment's text."""
+        """Add a fragment, and return how many bytes are kept beside its text."""
         text_key = DETAIL_TEXT.get(str(fragment.get("type")))
         text = detail_text(fragment)
         if not (text_key and self._continues(fragment, text)):

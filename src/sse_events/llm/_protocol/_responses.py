@@ -47,7 +47,7 @@ class AnyItem(with_fields(Item.__struct_fields__, Scalar)):  # type: ignore[misc
     summary: Raw = _NULL
 
     def known(self) -> Item:
-        """This item, now that its type is one that is read."""
+        """Decode this item in full. Only for a type that the converter reads."""
         fields = structs.asdict(self)
         for name in ("content", "summary"):
             raw = fields[name]
@@ -75,7 +75,7 @@ class Response(WatchedResponse):
 
 
 class WatchedEvent(Wire):
-    """As much of an event as tells the progress of a response. A passthrough decodes no more."""
+    """The fields of an event that show a response's progress. A passthrough decodes no more."""
 
     type: str | None = None
     delta: str | int | float | None = None

@@ -39,9 +39,9 @@ def sparse(**members: Any) -> Any:
     return value | _head(value | _UNREAD_ARRAY)
 
 
-# Where only a scalar means something. Any object is `{}`.
+# For a field where only a scalar matters. Any object is decoded as `{}`.
 Scalar: Any = only() | _UNREAD_ARRAY | _PLAIN
-# Where what matters is whether it is empty. An object's values stay encoded.
+# For a field where only emptiness matters. An object's values stay encoded.
 Shallow: Any = dict[str, Raw] | _UNREAD_ARRAY | _PLAIN
 
 

@@ -38,7 +38,7 @@ class ReportedError(NamedTuple):
 
 
 def is_error(error: Any) -> bool:
-    """Of a `Shallow` value. Servers that cannot leave a struct out send its fields empty."""
+    """Whether a `Shallow` value is an error. Some servers always send one, with empty fields."""
     return not all(map(is_empty, error.values())) if isinstance(error, dict) else bool(error)
 
 
@@ -59,7 +59,7 @@ def reported_error(payload: bytes) -> ReportedError:
             pass
         case {"choices": Head({"error": error})} if _says_something(error):
             pass
-        case dict():  # Its type and status are the event's or the response's.
+        case dict():  # Here `type` and `status` describe the event, and not the error.
             error = value | {"type": None, "status": None}
         case _:
             error = value

@@ -2,7 +2,7 @@
 
 A frame that was read in full becomes a *template*, and the compiled `FastPath` takes the frames
 that fit it without decoding them. A *shape* says which scalars may differ. Each field of a
-protocol's structs must repeat unless it is listed here, so a new field is safe by itself.
+protocol's structs must repeat unless it is listed here, so a new field is safe by default.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,13 +49,13 @@ Watchers = dict[str, Watcher]  # By the value's path in the shape.
 
 
 class Repeat(Struct):
-    """A reader's promise: a frame like the one just read would come to no more than this."""
+    """A reader's promise: for a frame like the last, calling the watchers and sink is enough."""
 
     shape: Shape  # How the frames may differ.
     sink: Sink | None = None  # Frames that are only counted have none.
     text: str = ""  # What the frame just read gave the sink.
     watchers: Watchers = {}  # For the values that change, and matter, beside the text.
-    # The promise holds across frames of others that take turns, as interleaved calls do.
+    # Whether the promise still holds after frames of other such templates, as in interleaved calls.
     takes_turns: bool = False
 
 
@@ -108,7 +108,7 @@ _CHAT_ROLES: dict[str, Any] = {
     **{f"choices.delta.{path}": "text or empty" for path in ("content", *TEXT_FIELDS)},
     "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
     "choices.logprobs": "filled",  # So is a bare number here.
-    # Only the first id and model count, and the time only until there is output.
+    # Only the first id and model are used, and `created` only until the writer has started.
     "id": "filled",
     "model": "filled",
     "created": "free",
@@ -122,7 +122,7 @@ ANY_ITEM_SHAPE = Shape({**_EVENT_ROLES, "item_id": "free"})  # Some give each fr
 CHAT_LOGPROBS_SHAPE = Shape({**_CHAT_ROLES, "choices.delta.content": "text"})
 RESPONSES_LOGPROBS_SHAPE = Shape({**_EVENT_ROLES, "delta": "text"})
 
-# A passthrough has seen that there is output, and asks no more of a delta.
+# Once a passthrough has seen any output, a delta tells it nothing more, so the delta is free.
 WATCHED_CHAT_SHAPE = Shape(
     _fixed(WatchedChunk)
     | {"choices.delta": "free", "id": "filled", "model": "filled", "created": "free"}

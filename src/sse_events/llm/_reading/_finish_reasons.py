@@ -41,7 +41,7 @@ _REASONS: dict[Finish | None, tuple[str, ...]] = {
 _FINISHES = {reason: finish for finish, reasons in _REASONS.items() for reason in reasons}
 _BY_LETTERS = {reason.replace("_", ""): finish for reason, finish in _FINISHES.items()}
 # What one word says of a reason that is not in the table, the worst first.
-_TELLING_WORDS: dict[Finish, set[str]] = {
+_KEYWORDS: dict[Finish, set[str]] = {
     "error": {
         *("error", "exception", "malformed", "failed", "failure", "timeout"),
         *("abort", "aborted", "cancelled", "canceled", "overloaded", "unavailable"),
@@ -66,4 +66,4 @@ def finish_of(reason: str, unknown: Finish) -> Finish | None:
     words = [word.lower() for word in _words(name)]
     if (letters := "".join(words) or name) in _BY_LETTERS:
         return _BY_LETTERS[letters]
-    return next((each for each, tells in _TELLING_WORDS.items() if tells & {*words}), unknown)
+    return next((each for each, keywords in _KEYWORDS.items() if keywords & {*words}), unknown)

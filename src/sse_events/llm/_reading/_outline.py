@@ -1,4 +1,4 @@
-"""A first look at a payload of unknown shape: whose it is, and whether it ends a response."""
+"""A first look at a payload of unknown shape: its protocol, and whether it ends a response."""
 
 from typing import Any
 

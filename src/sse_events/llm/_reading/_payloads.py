@@ -28,7 +28,7 @@ WRONG_SHAPE = "wrong shape"
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
 _MAX_LISTED_BYTES = 64 * 1024
 # The most bytes that a usual frame has around its data, its event's name and its id. Only a frame
-# with more can have an error outside them, so no other is searched.
+# with more can hold a stray error (see _stray.py), so only such a frame is searched for one.
 _DATA_LINE = len(b"data: \r\n\r\n")
 _EVENT_LINE = len(b"event: \r\n")
 _ID_LINE = len(b"id: \n")
@@ -48,8 +48,8 @@ class WrongShape(NamedTuple):
     cause: str = WRONG_SHAPE
 
 
-# Is given each payload that is read in full. It returns a `Repeat` if frames like it need not be.
-# What it raises ends the reading of the chunk, and its owner then cancels the reader.
+# Is given each payload that is read in full, and returns a `Repeat` if frames like it can go fast.
+# If it raises, the rest of the chunk is not read, and the caller must cancel the reader.
 Listener = Callable[[Any, Frame], Repeat | None]
 
 
@@ -81,7 +81,7 @@ class PayloadReader:
         self._started = clock()
         self._last_frame_at = 0.0
         max_bytes = min(max_frame_bytes or NO_LIMIT, max_line_bytes or NO_LIMIT, NO_LIMIT)
-        # A relay tries this before `feed` or `read`, since a Python call costs as much as a frame.
+        # A relay tries this before `feed` or `read`, to save the cost of their Python call.
         self.fast = FastPath(
             self.stats, self.progress, self._assembler, clock, self._started, max_bytes
         )
@@ -160,7 +160,7 @@ class PayloadReader:
         self._end(Disposition.COMPLETE, 0)
 
     def see_unfinished(self, frame: Frame) -> None:
-        """The body ended inside this frame. It is not read, but for an error that it reports."""
+        """The body ended inside this frame. It is searched only for an error."""
         if self.progress.verdict is None:
             see_unfinished_error(self.progress, frame)
 
@@ -175,7 +175,7 @@ class PayloadReader:
             yield from Reader(self._assembler).view(iter([chunk]), nullcontext(), ())
 
     def _time_frames(self, before: int) -> None:
-        """Frames came, after so many others. Between those of one chunk there is no gap."""
+        """Update the gaps for the frames past the first `before`. Those of one chunk have none."""
         stats, now = self.stats, self.progress.elapsed
         gap = now - self._last_frame_at if before else 0.0
         self._last_frame_at = now
@@ -272,10 +272,10 @@ class PayloadReader:
         return WrongShape(outline, cause_of(mismatch)), kind
 
     def _see_not_json(self, error: Exception, event: str | None) -> NotJSON:
-        """Any other stream may hold what it likes, but an LLM's frames are JSON, or errors."""
+        """Data that is not JSON is malformed only in an LLM's stream, outside an error event."""
         cause = cause_of(error)
         if self.progress.protocol is None:
-            self.progress.see_chunk()
+            self.progress.see_content()
         elif self.progress.verdict is None and event != "error":
             self.see_malformed(cause)
         return NotJSON(cause)

@@ -1,4 +1,4 @@
-"""How far a response has come: who it is, what it cost, and whether and how it ended.
+"""How far a response has come: its id and model, its usage, and whether and how it ended.
 
 Every transition is a method of `Progress`, which also reports it in the stats. So the verdict on a
 stream is the same whichever relay carries it.
@@ -65,9 +65,9 @@ class Progress:
     """Anyone may read its attributes, and only its methods set them. The exception is `elapsed`."""
 
     __slots__ = (
-        "_has_chunk", "_input_details", "_output_details", "_stats", "_tokens", "_usage", "elapsed",
-        "error", "failed", "finish_reason", "has_output", "model", "needs_terminal", "one_choice",
-        "protocol", "response_id", "verdict",
+        "_has_content", "_input_details", "_output_details", "_stats", "_tokens", "_usage",
+        "elapsed", "error", "failed", "finish_reason", "has_output", "model", "needs_terminal",
+        "one_choice", "protocol", "response_id", "verdict",
     )  # fmt: skip
 
     def __init__(self, stats: Stats) -> None:
@@ -83,7 +83,7 @@ class Progress:
         self.error: ReportedError | None = None  # What it said of that error.
         self.verdict: Reason | None = None  # How the upstream says that it ended, once it has.
         self._stats = stats
-        self._has_chunk = False
+        self._has_content = False
         self._usage: Usage | None = None  # The last that was seen.
         self._tokens = _Tokens()
         self._input_details: Object = {}
@@ -95,7 +95,7 @@ class Progress:
     def see_protocol(self, protocol: str) -> None:
         self.protocol = self._stats.protocol = protocol
         self.needs_terminal = True
-        self._has_chunk = False  # What came before was not of this protocol.
+        self._has_content = False  # What came before was not of this protocol.
 
     def see_identity(self, id: str | None, model: str | None) -> None:
         """The first id and the first model stay."""
@@ -105,9 +105,9 @@ class Progress:
         if model and not self.model:
             self.model = self._stats.model = clip(model, MAX_NAME_BYTES)
 
-    def see_chunk(self) -> None:
-        """Something came that [DONE] can be the end of."""
-        self._has_chunk = True
+    def see_content(self) -> None:
+        """Part of a response came, so a later [DONE] does not end an empty stream."""
+        self._has_content = True
 
     def see_output(self) -> None:
         self.has_output = self._stats.saw_output = True
@@ -137,13 +137,13 @@ class Progress:
     def see_done(self) -> None:
         """`[DONE]` ends a Chat stream that has had a chunk. With none, the answer is missing."""
         self._stats.saw_done = True
-        if not self._has_chunk:
+        if not self._has_content:
             self.needs_terminal = True
         elif self.protocol == "chat":
             self.see_terminal()
 
     def see_clean_end(self) -> None:
-        """The body ended between frames. After a finish reason, some Chat streams end so."""
+        """The body ended between frames. Some Chat streams send no [DONE] after a finish reason."""
         if self.protocol == "chat" and self.finish_reason:
             self.see_terminal()
 
@@ -158,9 +158,6 @@ class Progress:
     def see_cut(self) -> None:
         """A converter found output that was cut, although the upstream did not say so."""
         self.see_finish_reason("length")
-        if self.verdict is Reason.COMPLETED:
-            self.verdict = Reason.INCOMPLETE
-            self._stats.saw_completion = False
 
     def see_error(self) -> None:
         """The upstream reported an error. That is a terminal, and overrules an earlier one."""

@@ -42,11 +42,11 @@ def _see_unknown(progress: Progress, outline: Any, data: bytes, event: str | Non
     if reports_error(outline, data, is_llm=False):
         progress.see_error()
     elif not _is_no_answer(outline, data):
-        progress.see_chunk()
+        progress.see_content()
 
 
 def _is_no_answer(outline: Any, data: bytes) -> bool:
-    """An error, usage or a heartbeat, which [DONE] alone does not make a whole response of."""
+    """Whether this is only an error, usage or a heartbeat, which is no part of an answer."""
     match outline:
         case {"error": error} if is_error(error):
             return True
@@ -64,7 +64,7 @@ def see_wrong_shape(progress: Progress, outline: Any, data: bytes, event: str | 
         progress.see_error()
     match protocol, outline:
         case "chat", {"choices": Head(dict() as choice)}:
-            progress.see_chunk()
+            progress.see_content()
             progress.see_side_reason(choice.get("finish_reason"))
             progress.see_side_reason(choice.get("native_finish_reason"))
             if is_error(choice.get("error")):
@@ -91,7 +91,7 @@ def see_chunk(
     if not (progress.response_id and progress.model):
         progress.see_identity(chunk.id, chunk.model)
     for choice in chunk.choices or ():
-        progress.see_chunk()
+        progress.see_content()
         if not progress.has_output and has_output(choice):
             progress.see_output()
         if choice.finish_reason or choice.native_finish_reason or choice.error:
@@ -145,7 +145,7 @@ def _see_vendor_usage(progress: Progress, data: bytes) -> None:
 
 
 def _is_mid_answer(progress: Progress, chunk: WatchedChunk) -> bool:
-    """Only near the end is usage looked for in unknown fields, which a template leaves free."""
+    """Chunks near the end are read in full, because usage may be in their unknown fields."""
     return bool(chunk.choices) and not progress.finish_reason
 
 
@@ -195,7 +195,7 @@ def see_response(progress: Progress, response: WatchedResponse, kind: str | None
 
 
 def _see_ending(progress: Progress, kind: str, status: object, why: object, error: Any) -> None:
-    """Each of these may be the only one to say that the response did not complete."""
+    """Any one of the type, status, reason and error may be the only sign of a bad ending."""
     if error and is_error(error):
         progress.see_error()
     for reason in (why, status, kind.removeprefix("response.")):
@@ -259,7 +259,7 @@ def _see_gemini_usage(progress: Progress, usage: GeminiUsage) -> None:
 
 
 def _see_gemini_reason(progress: Progress, reason: str) -> None:
-    """A finish reason is Gemini's terminal, and only STOP is that of a whole answer."""
+    """A finish reason is Gemini's terminal, and only STOP means a whole answer."""
     progress.see_finish_reason(reason, unknown="length")
     if progress.finish_reason:
         progress.see_terminal()
@@ -287,9 +287,10 @@ class Protocol(NamedTuple):
     # Tells progress of a payload, given also its bytes and its frame's event field. Returns the
     # event type that the payload gives itself.
     see: Callable[[Progress, Any, bytes, str | None], str | None]
-    # Whether frames that fit this payload's template can tell progress nothing new,
+    # Whether frames that fit this payload's template can tell progress nothing new.
     is_routine: Callable[[Progress, Any], bool] = _never
-    watchers: Callable[[Progress, Any], Watchers] = _no_watchers  # but for what these see.
+    # The exceptions: values that progress must see even in such frames.
+    watchers: Callable[[Progress, Any], Watchers] = _no_watchers
     watching: Repeat | None = None  # How a relay that only counts them takes such frames.
 
 

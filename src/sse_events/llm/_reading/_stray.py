@@ -18,13 +18,14 @@ from ._errors import reported_error, reports_error
 from ._outline import OUTLINE
 from ._progress import Progress
 
-# Short lines take a hundred times their size as objects, so only so much of each end of a frame is
+# Short lines take a hundred times their size as objects, so only this much of each end of a frame
+# is
 # looked at. A stray error comes before the frame's data or after it.
 _END_BYTES = 8 * 1024
 _SSE_NAMES = (None, b"data", b"event", b"id", b"retry")
 # The error bodies of web frameworks and API gateways have no `error`, only one of these.
-_COMPLAINT = Decoder(sparse(**scalars("detail", "message")))
-_has_complaint = re.compile(rb'"(?:detail|message)"\s*+:').search
+_FRAMEWORK_ERROR = Decoder(sparse(**scalars("detail", "message")))
+_has_framework_field = re.compile(rb'"(?:detail|message)"\s*+:').search
 _opens_as_error = re.compile(rb'\s*+\[?\s*+\{\s*+"error"\s*+:\s*+[{"]').match
 
 
@@ -37,7 +38,7 @@ def see_stray_error(progress: Progress, raw: bytes) -> bool:
 
 
 def see_unfinished_error(progress: Progress, frame: Frame) -> None:
-    """The body ended inside this frame. An error's message in it says more than "cut" would."""
+    """The body ended inside this frame. An error in it is a better reason than "truncated"."""
     is_llm = progress.protocol is not None
     payload = _stray_error(frame.raw, is_llm) or _error_in_data(frame, is_llm)
     if payload and reported_error(payload).message:
@@ -48,13 +49,13 @@ def see_unfinished_error(progress: Progress, frame: Frame) -> None:
 def _stray_error(raw: bytes, is_llm: bool) -> bytes | None:
     if len(raw) > 2 * _END_BYTES:  # The rest of a line that is cut becomes a comment.
         raw = raw[:_END_BYTES] + b"\n:" + raw[-_END_BYTES:]
-    is_suspect = raw.find(b"error") >= 0 or (is_llm and _has_complaint(raw))
+    is_suspect = raw.find(b"error") >= 0 or (is_llm and _has_framework_field(raw))
     if not (is_suspect and (payload := _as_payload(_stray_lines(raw)))):
         return None
     try:
         found = reports_error(loads(payload, OUTLINE), payload, is_llm)
-        if is_llm and not found and (complaint := _as_error(payload)):
-            found, payload = True, complaint
+        if is_llm and not found and (error := _as_error(payload)):
+            found, payload = True, error
     except ValueError:  # It was cut, or has more after it.
         found = is_llm and bool(_opens_as_error(payload))
     return payload if found else None
@@ -74,7 +75,7 @@ def _error_in_data(frame: Frame, is_llm: bool) -> bytes | None:
 
 def _as_error(payload: bytes) -> bytes | None:
     """A body that has a `detail` or a `message`, in the usual shape of an error."""
-    match loads(payload, _COMPLAINT):
+    match loads(payload, _FRAMEWORK_ERROR):
         case {"detail": str(text)} if text:
             return dumps({"error": text})
         case {"detail": detail} if detail or detail == {}:  # Any object is read as {}.

@@ -1,1 +1,1 @@
-"""A Responses server: the request up, reading its stream, and writing Chat Completions."""
+"""For a Responses upstream: translating the request, reading its stream, and writing Chat."""

@@ -5,7 +5,7 @@ of these. The writer is told of each character once, and a finished value has th
 """
 
 from .._converting._arguments import (
-    Repeats,
+    DuplicateCalls,
     is_nothing,
     is_placeholder,
     last_object,
@@ -50,7 +50,7 @@ def _was_cut(state: ItemState) -> bool:
     """Some servers mark a call, or its response, as completed although a token limit cut it."""
     if state.status == "incomplete":
         return True
-    # Only JSON shows by itself that it has ended. Free text does not, and nor does nothing.
+    # JSON shows whether it is whole. For free text or no arguments, only the item's status can.
     arguments = _so_far(state)
     if arguments and not _is_custom(state):
         return stops_short(arguments)
@@ -59,7 +59,7 @@ def _was_cut(state: ItemState) -> bool:
 
 
 def _without_null(state: ItemState, delta: str) -> str:
-    """What to send of a function's first deltas. `null` must go as `{}`, so its start is held."""
+    """The part of a first delta to send. `null` is sent as `{}`, so its prefixes are held back."""
     text = delta if state.withheld.strip() == "null" else state.withheld + delta
     may_be_null = len(text) <= _MAX_WITHHELD and "null".startswith(text.strip())
     state.withheld = text if may_be_null else ""
@@ -84,8 +84,8 @@ class ResponsesCalls:
         self._progress = progress
         self._limit = limit
         self._writer = writer
-        self._ids: set[str] = set()  # That the writer has been told.
-        self._repeats: Repeats[ItemState] = Repeats()
+        self._ids: set[str] = set()  # The call ids that the writer has been given.
+        self._duplicates: DuplicateCalls[ItemState] = DuplicateCalls()
 
     def name(self, state: ItemState, call_id: str | None, name: str | None) -> None:
         """The writer is told of a call once it has a name."""
@@ -94,7 +94,7 @@ class ResponsesCalls:
         state.call_id = call_id or state.call_id
         if name:
             state.name = name
-            if not self._repeats.holds(state, state.call_id, name):
+            if not self._duplicates.holds(state, state.call_id, name):
                 self._announce(state)
 
     def add(self, state: ItemState, delta: str) -> Sink | None:
@@ -121,7 +121,7 @@ class ResponsesCalls:
         self.finish_arguments(state, value)
         if item.name and item.name != state.name:
             self._correct(state, item.name, _so_far(state))
-        # Without a status it may yet turn out to be cut; without arguments, to have some.
+        # A call with no status may still prove cut, and one with no value may still get one.
         is_final = item.status == "completed" and value is not None
         if is_final and state.call and not state.call.whole and not _was_cut(state):
             state.call.close()
@@ -149,8 +149,10 @@ class ResponsesCalls:
         for state in states:
             self._send_announced(state)
             if not (state.has_value or _is_custom(state)):
-                self._unrepeat(state)
-        for state in self._repeats.release(lambda each: (each.call_id, each.name, _so_far(each))):
+                self._keep_one_copy(state)
+        for state in self._duplicates.release(
+            lambda each: (each.call_id, each.name, _so_far(each))
+        ):
             self._announce(state)
         completed = self._progress.verdict is Reason.COMPLETED
         for state in states:
@@ -167,12 +169,12 @@ class ResponsesCalls:
         if (announced := _announced(state)) and (rest := _rest(state, announced)):
             self.add(state, rest)
 
-    def _unrepeat(self, state: ItemState) -> None:
+    def _keep_one_copy(self, state: ItemState) -> None:
         """With no finished value, only the deltas themselves show that they repeat each other."""
         joined = _so_far(state)
         if self._progress.verdict is not Reason.COMPLETED or is_json(joined):
             return
-        # The fast path notes no deltas, so the first and the last must stand for them all.
+        # The fast path does not record where deltas end, so only the first and last are known.
         first, last = state.first, last_object(joined)
         if joined.removesuffix(last).rstrip().endswith((":", "[", ",")):
             return  # It may as well be a value inside arguments that were cut.

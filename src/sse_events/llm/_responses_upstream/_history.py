@@ -75,7 +75,7 @@ class History:
         self._awaiting: dict[str, deque[tuple[CallKind, int]]] = {}
 
     def items(self) -> list[Object]:
-        """Many chat templates refuse user messages in a row, or after a result."""
+        """The items. Many chat templates refuse user messages in a row, or one after a result."""
         items: list[Object] = []
         for role, run in groupby(self._items, key=lambda item: item.get("role")):
             if role == "user":

@@ -20,8 +20,8 @@ class PartState(Struct, eq=False):
     """What the writer has of one part of an item."""
 
     text: Text
-    is_answer: bool = False  # It is of the answer's text, which is what citations count.
-    offset: int = 0  # Where it starts in that.
+    is_answer: bool = False  # It is part of the answer's text, which citations index.
+    offset: int = 0  # Where it starts in that text.
     measured: int = 0  # How much of it the lengths of its item and of the answer include.
     has_logprobs: bool = False
     citations: Table[bytes, None] | None = None
@@ -48,7 +48,7 @@ class ItemState(Struct, eq=False):
     first: str = ""  # Its first delta.
     withheld: str = ""  # Deltas that may yet spell `null`.
     call: Call | None = None  # Once the writer has been told of it.
-    arguments: Text | None = None  # The call's, or until there is one, those that are held.
+    arguments: Text | None = None  # `call.arguments`, or a buffer until there is a `call`.
 
 
 class Items:

@@ -1,4 +1,4 @@
-"""What the messages of a Responses stream come to, where that is not simply all their deltas.
+"""Decides the final text of a Responses stream's messages, where it is not just their deltas.
 
 A finished text may contradict its deltas. And Chat has one text for all messages, so where the
 request asked for JSON, only one value may go in it. Only the end of the response can tell either.
@@ -16,7 +16,7 @@ from ._items import ItemState, PartKey
 _KINDS: dict[str, TextKind] = {"output_text": "text", "refusal": "refusal"}
 
 
-def _letters(text: str) -> bytes:
+def _comparable(text: str) -> bytes:
     """A text without its white space, and with the characters whole that deltas cut in two."""
     whole = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return whole.encode().translate(None, b" \t\r\n")
@@ -24,7 +24,7 @@ def _letters(text: str) -> bytes:
 
 def _covers(streamed: str, finished: str) -> bool:
     """Servers trim a finished text, so it contradicts only if the client lacks some of it."""
-    return finished == streamed or _letters(finished) in _letters(streamed)
+    return finished == streamed or _comparable(finished) in _comparable(streamed)
 
 
 def _streamed(state: ItemState, type: str) -> str:
@@ -32,7 +32,7 @@ def _streamed(state: ItemState, type: str) -> str:
 
 
 def _one_value(texts: list[str]) -> list[int]:
-    """Which texts give one JSON value: the first, all as its pieces, or a later one. Else all."""
+    """Which texts to keep for one JSON value: the first, all joined, a later one, or else all."""
     values = [[index] for index, text in enumerate(texts) if is_json(text)]
     if values and (values[0] == [0] or not is_json("".join(texts))):
         return values[0]
@@ -49,11 +49,11 @@ class Messages:
         self._writer = writer
         self._all: dict[ItemState, None] = {}
         # Finished texts that their deltas do not cover, by part, and by type for a whole item.
-        # None says that the item's is covered after all.
+        # None says that the deltas do cover the finished item, whatever its parts said.
         self._finished_parts: dict[tuple[ItemState, PartKey], Text] = {}
         self._finished: dict[tuple[ItemState, str], Text | None] = {}
         # For JSON output: the message that is sent as it comes, and those that wait.
-        self._speaker: ItemState | None = None
+        self._live: ItemState | None = None
         self._held: set[ItemState] = set()
 
     def holds(self, state: ItemState, kind: TextKind, delta: str) -> bool:
@@ -64,11 +64,11 @@ class Messages:
         # A phase may come only with the finished item, so until then prose is taken as commentary.
         is_prose = delta.lstrip()[:1] not in '{["'
         is_answer = state.phase != "commentary" if state.phase else not is_prose
-        if self._speaker is None and is_answer and state not in self._held:
-            self._speaker = state
-        if state is not self._speaker:
+        if self._live is None and is_answer and state not in self._held:
+            self._live = state
+        if state is not self._live:
             self._held.add(state)
-        return state is not self._speaker
+        return state is not self._live
 
     def see_finished_part(self, state: ItemState, key: PartKey, whole: str) -> None:
         if key[0] in _KINDS and not _covers(state.parts[key].text.value(), whole):
@@ -92,20 +92,20 @@ class Messages:
         if not (self._held or self._finished or self._finished_parts):
             return
         for type, kind in _KINDS.items():
-            texts = self._last_words(type)
+            texts = self._final_texts(type)
             if kind == "text" and self._held:
                 texts = self._json_answer(texts, has_calls)
             self._settle(type, "".join(texts.values()))
 
-    def _last_words(self, type: str) -> dict[ItemState, str]:
+    def _final_texts(self, type: str) -> dict[ItemState, str]:
         """Each message's text: what was streamed, unless the finished ones say something else."""
         streamed = {state: _streamed(state, type) for state in self._all}
         finished = {state: self._finished_text(state, type) for state in self._all}
         # The terminal may divide the same text into other messages, so all are searched.
-        everything, at = _letters("".join(streamed.values())), 0
+        everything, at = _comparable("".join(streamed.values())), 0
         for state, text in finished.items():
             if everything and text != streamed[state]:
-                at = everything.find(_letters(text), at)
+                at = everything.find(_comparable(text), at)
                 if at < 0:
                     return finished
         return streamed
@@ -123,13 +123,13 @@ class Messages:
         wanted = [state for state in said if state.phase != "commentary"]
         wanted = [state for state in wanted if state.phase == "final_answer"] or wanted
         if not wanted:
-            wanted = [self._speaker] if self._speaker else [] if has_calls else said[-1:]
+            wanted = [self._live] if self._live else [] if has_calls else said[-1:]
         wanted = [wanted[index] for index in _one_value([texts[state] for state in wanted])]
         self._progress.see_skipped(len({*said} - {*wanted}))
         return {state: texts[state] for state in wanted}
 
     def _settle(self, type: str, whole: str) -> None:
-        """Make what the writer has of this type of part come to `whole`."""
+        """Extend or correct the writer's text of this type, so that it equals `whole`."""
         kind = _KINDS[type]
         parts = [
             part.text

@@ -145,7 +145,7 @@ class ResponsesReader(UpstreamReader):
         for state in self._items.all:
             unsent[state.type] -= state.length
         for state, item in self._items.match_output(output):
-            self._read_finished(state, item, has_news=unsent[item.type] != 0)
+            self._read_finished(state, item, has_unsent=unsent[item.type] != 0)
             if item.type == "message" and item.status == "incomplete":
                 self._progress.see_cut()
 
@@ -165,14 +165,14 @@ class ResponsesReader(UpstreamReader):
             self._hosted_done += 1
             return self._progress.see_skipped()
         state = self._items.find_whole(item, event.output_index, announced=False)
-        self._read_finished(state, item, has_news=True)
+        self._read_finished(state, item, has_unsent=True)
         state.done = True
 
-    def _read_finished(self, state: ItemState, item: Item, has_news: bool) -> None:
+    def _read_finished(self, state: ItemState, item: Item, has_unsent: bool) -> None:
         if item.type in STREAMED_CALLS:
             return self._calls.read_finished(state, item)
-        self._texts.read_finished(state, item, has_news)
-        if state.announced and has_news:
+        self._texts.read_finished(state, item, has_unsent)
+        if state.announced and has_unsent:
             self._texts.send_announced(state)
         has_more_than_a_summary = item.encrypted_content or item.content
         if item.type == "reasoning" and has_more_than_a_summary and not state.carried:

@@ -77,7 +77,7 @@ class ResponsesTexts:
         self._progress = progress
         self._limit = limit
         self._writer = writer
-        self._answer_length = 0  # Of all text, in characters, as citations count.
+        self._answer_length = 0  # In characters, which is what citations index.
         self._latest: tuple[ItemState, PartState] | None = None  # Where the last delta went.
         self._messages = Messages(options, progress, limit, writer)
 
@@ -132,27 +132,27 @@ class ResponsesTexts:
             self.read_added_part(state, index, part)
 
     def read_finished_part(
-        self, state: ItemState, index: int, part: Part, has_news: bool = True
+        self, state: ItemState, index: int, part: Part, has_unsent: bool = True
     ) -> None:
         if not _belongs(part, state):
             return
-        if has_news or part.logprobs:
-            whole = _text(part) if has_news else None
+        if has_unsent or part.logprobs:
+            whole = _text(part) if has_unsent else None
             self.catch_up(state, (part.type, index), whole, part.logprobs)
         for annotation in filter(is_url_citation, part.annotations or ()):
             self.cite(state, index, annotation)
 
-    def read_finished(self, state: ItemState, item: Item, has_news: bool) -> None:
+    def read_finished(self, state: ItemState, item: Item, has_unsent: bool) -> None:
         state.phase = item.phase or state.phase
         parts = _parts(item)
         if len(parts) == 1:
             [(index, part)] = parts
             _rename_only_part(state, (part.type, index), _text(part))
         # Deltas and items do not always divide the same text into the same parts.
-        has_news = has_news and text_length(item) > state.length
+        has_unsent = has_unsent and text_length(item) > state.length
         uncarried = 0
         for index, part in parts:
-            self.read_finished_part(state, index, part, has_news)
+            self.read_finished_part(state, index, part, has_unsent)
             uncarried += part.type not in PART_TYPES
             if part.annotations:
                 uncarried += sum(not is_url_citation(each) for each in part.annotations)
