@@ -37,7 +37,7 @@ class Claim:
             raise RefusalError(503, "overloaded", message, detail="--max-pending-bytes is used up.")
 
     def resize(self, size: int) -> None:
-        """Hold `size` bytes. If there is no room, give way at once, so that others can finish."""
+        """Hold `size` bytes. With no room, drop the whole claim and raise, so others can finish."""
         self.shrink(0)
         self.check(size)
         self._budget.held += size
@@ -67,7 +67,7 @@ class Worker:
         try:
             return await asyncio.shield(running)
         finally:
-            del running  # Or its error, this frame and the body would wait for the collector.
+            del running  # Breaks a cycle through its error that would keep the body alive.
 
     def _end_turn(self, job: "asyncio.Future[T]") -> None:
         job.exception()  # Marks it as seen, in case its client has left.

@@ -91,7 +91,7 @@ class Call:
             self._download.fail(Reason.SHUTDOWN)
 
     def abandon(self) -> None:
-        """Drop a client that has not even read that failure."""
+        """Drop a client that has not read the failure that `interrupt` sent."""
         self.record.overrule(502, Reason.SHUTDOWN)
         self.reply.abort()
 
@@ -134,7 +134,7 @@ class Call:
             self._deadline = None
 
     async def _prepare(self, route: Route) -> Upload:
-        """Make the upstream's body. The client's lives no longer than this."""
+        """Make the upstream's body. The client's body is freed when this returns."""
         claim = self._claim
         body = await receive(self._request, self._settings, claim)
         encoding = compression(self._request) if body else None

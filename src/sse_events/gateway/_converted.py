@@ -25,7 +25,7 @@ class Converted(Route):
     _relay: Relay
     _streams: bool  # Whether the client asked for a stream.
     _keepalive: asyncio.TimerHandle  # It is moved only when it fires.
-    _spoke: float  # When the client was last written to.
+    _written_at: float  # Of the last write to the client.
 
     def prepare(self, body: bytes, encoding: str | None, claim: Claim) -> bytes:
         settings = self._settings
@@ -40,7 +40,7 @@ class Converted(Route):
             )
         except RequestError as error:
             raise RefusalError(400, "bad_request", str(error), param=error.param) from None
-        del body  # Before the upstream's is made.
+        del body  # Freed before the upstream's body is encoded, to lower the peak of memory.
         self._record.see_translation(exchange.dropped)
         self._streams = exchange.stream
         self.kept_bytes = max(exchange.echo_bytes - FREE_ECHO_BYTES, 0)
@@ -94,7 +94,7 @@ class Converted(Route):
             await download.feed(collect)
         except BrokenStreamError as error:
             parts.append(relay.fail(error.reason))
-        body = self._safe(b"".join([*parts, relay.finish()]))
+        body = self._redacted(b"".join([*parts, relay.finish()]))
         await self._conclude(download)
         if self._streams:
             await self._reply.send_whole(200, headers, body)
@@ -113,16 +113,16 @@ class Converted(Route):
                 return False
             if not out:
                 return True
-            self._spoke = loop.time()
+            self._written_at = loop.time()
             return reply.write(out)
 
         await reply.start(200, headers)
-        self._spoke = loop.time()
+        self._written_at = loop.time()
         self._keepalive = loop.call_later(self._settings.keepalive, self._keep_alive, loop)
         try:
             while await download.feed(convert) and not relay.outcome:
                 await reply.drain()
-            last = self._safe(last or relay.finish())
+            last = self._redacted(last or relay.finish())
         except BrokenStreamError as error:
             last = relay.fail(error.reason)
         finally:
@@ -136,21 +136,21 @@ class Converted(Route):
 
     def _keep_alive(self, loop: asyncio.AbstractEventLoop) -> None:
         period = self._settings.keepalive
-        left = self._spoke + period - loop.time()
+        left = self._written_at + period - loop.time()
         if left <= 0.001:
             if self._reply.is_caught_up:
                 self._reply.write(self._relay.keepalive())
             left = period
         self._keepalive = loop.call_later(left, self._keep_alive, loop)
 
-    def _safe(self, last_output: bytes) -> bytes:
+    def _redacted(self, last_output: bytes) -> bytes:
         """An upstream's error may quote the key that the gateway holds."""
         failed = self._relay.stats.saw_error
         return self._settings.secrets.redact_bytes(last_output) if failed else last_output
 
     async def _conclude(self, download: Download) -> None:
         relay = self._relay
-        # Servers mislabel good streams, so the type explains a failure but is never one.
+        # Servers mislabel good streams, so Content-Type only explains a failure, and causes none.
         is_page = not relay.stats.events and download.answer.content_type == "text/html"
         self._settle(
             relay, "The upstream sent a web page: check its base URL." if is_page else None

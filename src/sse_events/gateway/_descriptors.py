@@ -27,7 +27,7 @@ def prepare() -> None:
 def shortage(error: OSError) -> str | None:
     """The system's words, if a lack of descriptors is why a connection failed."""
     if error.errno not in EXHAUSTED:
-        try:  # A resolver that has none reports an unknown name.
+        try:  # Out of descriptors, a resolver reports an unknown name instead, so probe.
             socket.socket().close()
         except OSError as probed:
             error = probed

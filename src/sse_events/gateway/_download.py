@@ -31,7 +31,7 @@ def _capture_first(capture: Capture, consume: Consumer, chunk: bytes) -> bool:
 
 
 class _Tap(asyncio.Protocol):
-    """Stands between a transport and aiohttp. It passes everything on, and then says so."""
+    """Passes a transport's calls on to aiohttp, and then reports each read or the loss."""
 
     def __init__(
         self, inner: asyncio.Protocol, on_data: Callable[[int], None], on_lost: Callable[[], None]
@@ -66,7 +66,7 @@ class Download:
         self._failure: Reason | None = None
         # While the task waits: its consumer, and a future for whether that is ready for more.
         self._waiting: tuple[Consumer, asyncio.Future[bool]] | None = None
-        self._heard = 0.0  # When the present silence began.
+        self._silent_since = 0.0
         self._timer: asyncio.TimerHandle | None = None  # It is moved only when it fires.
         self._connected = False
         connection = answer.connection
@@ -137,7 +137,7 @@ class Download:
         self.answer.close()
 
     async def _wait(self, consume: Consumer) -> bool:
-        self._heard = self._loop.time()  # Time that the client took is not the upstream's silence.
+        self._silent_since = self._loop.time()  # Time that the client took does not count.
         if self._timer is None:
             self._timer = self._loop.call_later(self._idle_timeout, self._check_silence)
         woken = self._loop.create_future()
@@ -159,7 +159,7 @@ class Download:
             return self._wake()
         try:
             if chunk := content.read_nowait():
-                self._heard = self._loop.time()
+                self._silent_since = self._loop.time()
                 if not consume(chunk):
                     return woken.set_result(False)
         except Exception as error:
@@ -174,7 +174,7 @@ class Download:
     def _check_silence(self) -> None:
         self._timer = None
         if self._waiting and not self._waiting[1].done():
-            left = self._heard + self._idle_timeout - self._loop.time()
+            left = self._silent_since + self._idle_timeout - self._loop.time()
             if left > 0.001:
                 self._timer = self._loop.call_later(left, self._check_silence)
             else:

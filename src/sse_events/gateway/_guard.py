@@ -52,7 +52,7 @@ def _has_token(request: BaseRequest, token: str) -> bool:
 
 
 def _may_be_a_web_page(request: BaseRequest) -> bool:
-    # A page's GET can lack Origin. One that rebinds its own name to loopback is betrayed by Host.
+    # A page's GET can lack Origin. If it rebinds its name to loopback, Host still shows it.
     headers = request.headers
     if "Origin" not in headers and headers.get("Sec-Fetch-Site", "none") == "none":
         with suppress(ValueError):

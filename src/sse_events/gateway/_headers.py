@@ -16,7 +16,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\udc80-\udcff]")
 _HOP_BY_HOP = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("proxy-authenticate", "proxy-authorization", "proxy-connection"),
-    "alt-svc",  # It speaks of the upstream's own address.
+    "alt-svc",  # It names the upstream's own address.
 }
 # The upstream's request is framed afresh, and the body is already here.
 _FRAMING = {"content-length", "expect"}
@@ -47,18 +47,18 @@ class HeaderRules:
         self._added = Headers(own)
         self._added.update(_spelt_alike(settings.headers))
         added = {name.lower() for name in self._added}
-        self._not_down = _HOP_BY_HOP | _OF_THE_BODY if converted else _HOP_BY_HOP
-        self._not_up = self._not_down | _FRAMING | _ROUTING | added
+        self._dropped_down = _HOP_BY_HOP | _OF_THE_BODY if converted else _HOP_BY_HOP
+        self._dropped_up = self._dropped_down | _FRAMING | _ROUTING | added
         if settings.api_key or settings.client_token or added & CREDENTIALS:
-            self._not_up |= CREDENTIALS
+            self._dropped_up |= CREDENTIALS
 
     def for_upstream(self, headers: CIMultiDictProxy[str]) -> Headers:
-        kept = _spelt_alike(_end_to_end(headers, self._not_up))
+        kept = _spelt_alike(_end_to_end(headers, self._dropped_up))
         kept.extend(self._added)
         return kept
 
     def for_client(self, headers: CIMultiDictProxy[str]) -> Headers:
-        kept = _end_to_end(headers, self._not_down)
+        kept = _end_to_end(headers, self._dropped_down)
         if self._secrets.values:
             kept = [(name, self._secrets.redact(value)) for name, value in kept]
         return Headers(kept)

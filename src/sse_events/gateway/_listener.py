@@ -16,7 +16,7 @@ from ._settings import StartError
 BACKLOG = 4096
 _RETRY_SECONDS = 0.1
 _REPORT_SECONDS = 10  # A failure that lasts is logged this often.
-# Without this the system takes megabytes for a client, and a slow one looks like a stalled one.
+# Without this the system buffers megabytes for a client, and a slow one looks like a stalled one.
 _MAX_UNSENT_BYTES = 128 * 1024
 
 

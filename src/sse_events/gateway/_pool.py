@@ -30,7 +30,7 @@ class _Trial(NamedTuple):
 
     @property
     def after_stream(self) -> bool:
-        """A server may close after streams alone, so no other response speaks for them."""
+        """Some servers close only after streams, so those are judged apart from the rest."""
         response, label = self.response, self.response.headers.get("Content-Type", "").lower()
         is_unlabelled = response.method == "POST" and response.ok and "json" not in label
         return is_unlabelled or "event-stream" in label
@@ -84,13 +84,13 @@ class Pool(TCPConnector):
             self._trials[transport] = _Trial(response, ends, timer)
 
     def _has_enough_trials(self) -> bool:
-        """One at a time keeps watch on an upstream that is trusted, at less cost."""
+        """Once the upstream is trusted, one trial at a time is enough, and costs less."""
         owed = self._trials_owed
         return bool(self._trials) and owed.get(True) == 0 and not owed.get(False)
 
     def _judge(self, transport: asyncio.Transport) -> None:
         trial = self._trials.pop(transport)
-        if trial.response.status is not None:  # Or else we closed it, for a client that left.
+        if trial.response.status is not None:  # None means that we closed it, as its client left.
             kind, closed = trial.after_stream, transport.is_closing()
             owed = max(self._trials_owed.get(kind, 0) - 1, 0)
             self._trials_owed[kind] = _TRIALS_AFTER_A_CLOSE if closed else owed

@@ -32,7 +32,7 @@ class Record:
     id: str = field(default_factory=lambda: f"req_{getrandbits(96):024x}")
     started: float = field(default_factory=time.monotonic)
     duration: float = 0.0
-    ended_at: float = 0.0  # By the calendar's clock.
+    ended_at: float = 0.0  # Wall-clock time.
 
     def close(self) -> None:
         """Note the time. Nothing changes a record after this, so another thread may read it."""

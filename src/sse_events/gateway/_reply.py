@@ -90,7 +90,7 @@ class Reply:
                 self._put(self._unsent.popleft())
 
     async def end(self, last: bytes = b"") -> None:
-        """Send the last of the body, if it is small in the same write as its end."""
+        """Send the last bytes and end the body, in one write if they are few."""
         assert self.response is not None
         if len(last) > _SLICE_BYTES:
             self.write(last)
@@ -151,7 +151,7 @@ class Reply:
             self._never_pause()
 
     def _never_pause(self) -> None:
-        """Allow more than `drain` leaves, or aiohttp's own writes would wait with no timeout."""
+        """Raise the buffer's limit, or aiohttp's own writes could wait with no timeout."""
         if self._transport and not self._transport.is_closing():
             self._transport.set_write_buffer_limits(4 * _SLICE_BYTES)
 

@@ -15,7 +15,7 @@ MAX_ERROR_BYTES = 1024 * 1024
 
 
 class Route(ABC):
-    """The way of one request to the upstream, and of its answer back."""
+    """Prepares one request for the upstream, and passes its response to the client."""
 
     kept_bytes = 0  # How much of the request still counts as pending once it is sent.
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 # A shorter value is a stand-in, such as "none", and would match ordinary text.
 MIN_SECRET_LENGTH = 8
-_KNOWN_BY_ITS_START = 256  # So that a client's long key cannot make a pattern slow to compile.
+# A longer key is matched by its start, so that a client's cannot make a pattern slow to compile.
+_MAX_MATCHED_LENGTH = 256
 _MARK = "[redacted]"
 _LONGEST_ESCAPE = len(r"\\\u002b")
 _CREDENTIAL_NAME = re.compile(
@@ -27,7 +28,7 @@ def _spellings(value: str) -> str:
         code = f"(?i:{ord(char):02x})"
         return rf"(?:\\{{0,3}}{re.escape(char)}|\\{{1,3}}u00{code}|%{code})"
 
-    rest = r"[\w.+/=%-]*" if len(value) == _KNOWN_BY_ITS_START else ""
+    rest = r"[\w.+/=%-]*" if len(value) == _MAX_MATCHED_LENGTH else ""
     return "".join(char if char.isalnum() else spell(char) for char in value) + rest
 
 
@@ -38,7 +39,7 @@ class Secrets:
         bare = {value.rpartition(" ")[2] for value in values}  # Without "Bearer" or its like.
         long = (value for value in bare if len(value) >= MIN_SECRET_LENGTH and value.isascii())
         # The longest first, since one may be part of another.
-        self.values = sorted({value[:_KNOWN_BY_ITS_START] for value in long}, key=len, reverse=True)
+        self.values = sorted({value[:_MAX_MATCHED_LENGTH] for value in long}, key=len, reverse=True)
         self.max_spelling = _LONGEST_ESCAPE * max(map(len, self.values), default=0)
         # One pattern each, since a search for a plain prefix is far faster than for alternatives.
         self._patterns = [re.compile(_spellings(value).encode()) for value in self.values]

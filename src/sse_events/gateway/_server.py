@@ -27,7 +27,7 @@ else:
     from uvloop import run
 
 # After the grace period, how long a client has to read its failure, and the log to be read.
-LAST_WORDS_SECONDS = 1
+FINAL_WAIT_SECONDS = 1
 _STANDARD_ERROR = 2
 
 
@@ -49,12 +49,12 @@ class _Calls:
         finally:
             del self._open[request.protocol]
             if not self._open:
-                self.hurry()
+                self.end_wait()
 
     def count_streams(self) -> int:
         return sum(call.record.streaming for call in self._open.values())
 
-    def hurry(self) -> None:
+    def end_wait(self) -> None:
         """End the present wait of `drain`."""
         self._wake.set()
 
@@ -70,7 +70,7 @@ class _Calls:
         for end in Call.interrupt, Call.abandon:
             for call in self._open.values():
                 end(call)
-            await self._wait(LAST_WORDS_SECONDS)
+            await self._wait(FINAL_WAIT_SECONDS)
 
     async def _wait(self, seconds: float) -> None:
         self._wake.clear()
@@ -89,7 +89,7 @@ def _on_signals(handle: Callable[[], None]) -> None:
             loop.add_signal_handler(number, handle)
 
 
-def _greetings(settings: Settings, host: str, port: int) -> list[str]:
+def _start_notes(settings: Settings, host: str, port: int) -> list[str]:
     url = URL.build(scheme="http", host=host, port=port, path="/v1")
     upstream = f"the {settings.protocol} upstream {settings.upstream.with_query(None)}"
     proxy = f" through {settings.proxy.origin()}" if settings.proxy else ""
@@ -112,7 +112,7 @@ async def _serve(services: Services, note: Callable[[str], None]) -> None:
 
     def on_signal() -> None:
         stop.set()
-        calls.hurry()  # Of no effect until the second signal.
+        calls.end_wait()  # So that a second signal ends the grace period.
 
     _on_signals(on_signal)
     server = web.Server(
@@ -125,7 +125,7 @@ async def _serve(services: Services, note: Callable[[str], None]) -> None:
     )
     sockets = await bind(settings.host, settings.port)
     listeners = [Listener(sock, server, services.log) for sock in sockets]
-    for line in _greetings(settings, *sockets[0].getsockname()[:2]):
+    for line in _start_notes(settings, *sockets[0].getsockname()[:2]):
         note(line)
 
     await stop.wait()
@@ -134,7 +134,7 @@ async def _serve(services: Services, note: Callable[[str], None]) -> None:
     note(f"stopping: open requests have {settings.grace_period:g} s to finish")
     await calls.drain(server.connections)
     server.pre_shutdown()
-    await server.shutdown(LAST_WORDS_SECONDS)
+    await server.shutdown(FINAL_WAIT_SECONDS)
 
 
 async def _main(settings: Settings, escape: Callable[[str], str]) -> None:
@@ -143,9 +143,9 @@ async def _main(settings: Settings, escape: Callable[[str], str]) -> None:
     async with aclosing(services.upstream):
         await _serve(services, lambda line: notes.put(partial(escape, line)))
     if services.captures:
-        services.captures.spool.flush(LAST_WORDS_SECONDS)
-    services.log.lines.flush(LAST_WORDS_SECONDS)
-    notes.flush(LAST_WORDS_SECONDS)
+        services.captures.spool.flush(FINAL_WAIT_SECONDS)
+    services.log.lines.flush(FINAL_WAIT_SECONDS)
+    notes.flush(FINAL_WAIT_SECONDS)
 
 
 def serve(settings: Settings, escape: Callable[[str], str]) -> None:

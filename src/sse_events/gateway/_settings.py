@@ -15,7 +15,8 @@ from yarl import URL
 from .._errors import SSEError
 from ._secrets import Secrets, is_credential
 
-_KEY_LENGTH = 20  # An added value this long is hidden whatever its name. A version is shorter.
+# A header or query value this long is redacted whatever its name. An API version is shorter.
+_KEY_LENGTH = 20
 
 
 class StartError(SSEError):
@@ -27,7 +28,7 @@ class Settings:
     upstream: URL = field(repr=False)  # Its query may hold a key.
     protocol: Literal["chat", "responses"]
     proxy: URL | None = field(repr=False)
-    headers: tuple[tuple[str, str], ...] = field(repr=False)  # With the key's own.
+    headers: tuple[tuple[str, str], ...] = field(repr=False)  # Including the key's header.
     api_key: str | None = field(repr=False)
     client_token: str | None = field(repr=False)
     overrides: Mapping[str, Any] = field(repr=False)

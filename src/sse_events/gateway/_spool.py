@@ -59,7 +59,8 @@ class Lines:
     def __init__(self, descriptor: int, on_gap: Callable[[int], str] | None = None) -> None:
         """`on_gap` makes the line that says how many were dropped, once writing works again."""
         self._descriptor, self._on_gap = descriptor, on_gap
-        self._refused = self._failed = self._reported = 0  # By `put`, by a write, and in a line.
+        # Lines that `put` refused, that a write lost, and that a gap's line has reported.
+        self._refused = self._failed = self._reported = 0
         self._torn = False  # Whether the last write stopped inside a line.
         self._spool = Spool(self._write, MAX_WAITING_LINES)
         self.flush = self._spool.flush

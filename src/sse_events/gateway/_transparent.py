@@ -76,7 +76,7 @@ class Transparent(Route):
         await reply.end()
 
     def _lacks_its_answer(self) -> bool:
-        """Any other feed may be empty. With no event to go by, only the path tells them apart."""
+        """Whether an LLM's stream is empty. Other feeds may be, and only the path tells which."""
         stats, path = self._relay.stats, self._record.path or ""
         is_empty = not (stats.events or stats.saw_error or stats.stopped_watching)
         return is_empty and path.rstrip("/").endswith(_ANSWER_PATHS)

@@ -24,8 +24,7 @@ def read_json(event: Any) -> Any:
     """What the `json` method of an SDK's event returns, in less time."""
     try:
         return _json_reader()(event.data.encode())
-    # `json` accepts more, such as a lone surrogate, and raises what the SDK would.
-    except ValueError:
+    except ValueError:  # `json` accepts more, such as a lone surrogate, and raises as the SDK does.
         return json.loads(event.data)
 
 

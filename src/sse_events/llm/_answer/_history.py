@@ -99,7 +99,7 @@ def responses_history(
     calls = [_call_item(call, call.id in custom_ids) for call in turn.calls]
     for listed in output.lists():
         items = _with_calls(with_whole_characters(listed), calls)
-        if _match_turn(items, turn, carried):
+        if _is_same_turn(items, turn, carried):
             break
     else:
         said = turn.text + turn.refusal
@@ -145,7 +145,7 @@ def _with_calls(items: list[Object], calls: list[Object]) -> list[Object]:
     return kept
 
 
-def _match_turn(items: list[Object], turn: Turn, carried: list[Object]) -> bool:
+def _is_same_turn(items: list[Object], turn: Turn, carried: list[Object]) -> bool:
     reasoning = [item for item in items if item.get("type") == "reasoning"]
     return (
         sum(map(_is_call, items)) == len(turn.calls)
