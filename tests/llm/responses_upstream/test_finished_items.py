@@ -209,7 +209,7 @@ def content_of_body(*stream, field="content", **request):
     return json.loads(run(ask_responses(**request)(), *stream))["choices"][0]["message"][field]
 
 
-@pytest.mark.parametrize(("comment", "status"), [("Look", 200), (A, 200), (B, 502)])
+@pytest.mark.parametrize(("comment", "status"), [("Look", 200), ("\n\n", 200), (A, 200), (B, 502)])
 def test_a_phase_may_come_only_with_the_finished_item(comment, status):
     stream = [*said(0, comment, "commentary"), *said(1, A, "final_answer"), COMPLETED]
     del stream[0]["item"]["phase"]

@@ -62,7 +62,7 @@ class Messages:
         if kind != "text" or not self._json_output:
             return False
         # A phase may come only with the finished item, so until then prose is taken as commentary.
-        is_prose = delta.lstrip()[:1] not in '{["'
+        is_prose = bool(delta) and not delta.lstrip().startswith(("{", "[", '"'))
         is_answer = state.phase != "commentary" if state.phase else not is_prose
         if self._live is None and is_answer and state not in self._held:
             self._live = state
