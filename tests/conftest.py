@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(config, items):
     unwanted = {
         "native": config.getoption("--pure-only"),
         "free_threaded": not sysconfig.get_config_var("Py_GIL_DISABLED"),
+        "caps_memory": sysconfig.get_config_var("Py_GIL_DISABLED"),
     }
 
     def is_unwanted(item):

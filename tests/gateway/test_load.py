@@ -95,6 +95,7 @@ class Unhurried(Turn):
 @pytest.mark.parametrize(
     ("field", "reads"), [("input", True), ("input", False), ("instructions", True), ("model", True)]
 )
+@pytest.mark.caps_memory
 def test_small_requests_that_swell_to_the_limit_stay_within_bounds(field, reads):
     body = gzip.compress(ask(**{field: "x" * 63 * MIB}))
     with Upstream() as upstream, Gateway(upstream.url) as gateway, ThreadPoolExecutor(6) as clients:
@@ -158,6 +159,7 @@ COSTLY = {
         ("depth", 400),
     ],
 )
+@pytest.mark.caps_memory
 def test_a_request_that_could_be_costly_is_served_or_refused_under_a_cap(upstream, name, status):
     upstream.plays(lambda turn: turn.stream(whole(Chat)))
     with Gateway(upstream.url) as gateway:
@@ -169,6 +171,7 @@ def test_a_request_that_could_be_costly_is_served_or_refused_under_a_cap(upstrea
 @linux_only
 @both_routes
 @pytest.mark.parametrize("name", ["comments", "unread-field"])
+@pytest.mark.caps_memory
 def test_a_frame_that_could_be_costly_passes_under_a_cap(upstream, path, name):
     frame = {
         "comments": b": error\n" + b":\n" * 2_000_000 + b"\n",

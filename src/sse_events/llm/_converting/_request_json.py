@@ -15,6 +15,7 @@ from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
 from .._protocol._common import Object
+from .._protocol._depth import CLOSE, depth_steps, is_deeper
 from .._protocol._json import ANY, BOM, load_field, loads
 from .._protocol._reasoning import PREFIX
 from ._request import RequestError
@@ -28,12 +29,7 @@ _SMALL_BYTES = 64 * 1024  # JSON of this size is cheap to decode, whatever it ho
 
 _RAW_FIELDS = Decoder(dict[str, Raw])
 
-# A step is the change in depth at a bracket or a comma, as a signed byte.
-_OPEN, _CLOSE, _COMMA = b"\x01", b"\xff", b"\x00"
-_TO_STEPS = bytes.maketrans(b"[{]},", 2 * _OPEN + 2 * _CLOSE + _COMMA)
-_NOT_STEPS = bytes(set(range(256)) - set(b'[{]},"'))
 _NOT_BEFORE_VALUES = bytes(set(range(256)) - set(b"[{,"))
-_SLICE_BYTES = 64 * 1024
 
 
 def decode_request(body: object, wanted: Container[str]) -> Object:
@@ -113,24 +109,12 @@ def _decode_field(raw: Raw) -> Any:
         return _decode(bytes(raw), ANY, MAX_DEPTH - 1)  # This raises the error with its cause.
 
 
-def _depth_steps(data: bytes) -> bytes:
-    """JSON's brackets and commas as steps, without those that are inside strings."""
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(_TO_STEPS, _NOT_STEPS).replace(b'""', b"")
-    outside, quotes = [], 0
-    for start in range(0, len(marks), _SLICE_BYTES):  # In slices, to bound the list of pieces.
-        pieces = marks[start : start + _SLICE_BYTES].split(b'"')
-        outside.append(b"".join(pieces[quotes % 2 :: 2]))
-        quotes += len(pieces) - 1
-    return b"".join(outside)
-
-
 # Each check starts with a cheap bound, so that an ordinary request is never turned into steps.
 
 
 def _check_field_count(data: bytes) -> None:
     if len(data) > 4 * MAX_VALUES and data.count(b":") > MAX_VALUES:
-        depths = accumulate(memoryview(_depth_steps(data)).cast("b"))
+        depths = accumulate(memoryview(depth_steps(data)).cast("b"))
         if sum(depth == 1 for depth in depths) > MAX_VALUES:
             raise _too_many_values()
 
@@ -149,17 +133,14 @@ def _may_have_too_many_values(texts: list[bytes]) -> bool:
 
 
 def _count_values(texts: list[bytes]) -> None:
-    all_steps = map(_depth_steps, texts)
-    if sum(len(steps) - steps.count(_CLOSE) for steps in all_steps) > MAX_VALUES:
+    all_steps = map(depth_steps, texts)
+    if sum(len(steps) - steps.count(CLOSE) for steps in all_steps) > MAX_VALUES:
         raise _too_many_values()
 
 
 def _check_encoded_depth(data: bytes, limit: int) -> None:
-    if data.count(b"[") + data.count(b"{") > limit:
-        # Taking out the innermost pairs lowers the depth by one, and leaves far less to add up.
-        steps = _depth_steps(data).replace(_COMMA, b"").replace(_OPEN + _CLOSE, b"")
-        if 1 + max(accumulate(memoryview(steps).cast("b")), default=0) > limit:
-            raise _too_deep()
+    if is_deeper(data, limit):
+        raise _too_deep()
 
 
 def _check_object_depth(fields: Object, members: Callable[..., list[Any]]) -> None:

@@ -8,11 +8,14 @@ ways, and so keeps its escape.
 import json
 import re
 import secrets
+import sys
 from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+
+from ._depth import is_deeper
 
 T = TypeVar("T")
 
@@ -31,6 +34,9 @@ _MASK = secrets.token_hex(8)
 
 
 TOO_DEEP = "nested too deep"
+# Python 3.14 lets a decoder go on while the stack lasts, where older ones count its levels.
+_MAX_DEPTH = 10_000
+_DECODER_GOES_DEEPER = sys.version_info >= (3, 14)
 
 
 class NotJSONError(ValueError):
@@ -39,6 +45,8 @@ class NotJSONError(ValueError):
 
 def loads(data: bytes, decoder: Decoder[T]) -> T:
     """Raises `NotJSONError`, or `msgspec.ValidationError` for the wrong shape."""
+    if _DECODER_GOES_DEEPER and len(data) > _MAX_DEPTH and is_deeper(data, _MAX_DEPTH):
+        raise NotJSONError(TOO_DEEP)
     try:
         if not data.isascii():
             data.decode()
