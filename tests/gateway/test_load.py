@@ -117,6 +117,7 @@ def test_small_requests_that_swell_to_the_limit_stay_within_bounds(field, reads)
 
 @linux_only
 @pytest.mark.parametrize("text", [b"{", ask(previous_response_id="r")], ids=["not-json", "refused"])
+@pytest.mark.caps_memory
 def test_a_large_body_that_is_refused_is_let_go_at_once(upstream, text):
     body = gzip.compress(text.ljust(60 * MIB))
     with Gateway(upstream.url) as gateway:
