@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator
+from copy import copy
 from typing import Any
 
 from ..._backend import Assembler, Frame, Reader
@@ -61,12 +62,8 @@ class Parser(ABC):
 
     def unfinished(self) -> bytes:
         """The bytes of the frame that has not ended, which an assembler shows only once it has."""
-        size = self._assembler.buffered_bytes
-        raw = self._assembler.feed(b"\n\n")[0].raw[:size]
-        self._assembler.reset()
-        # After an empty frame, a BOM is text again.
-        self._assembler.feed(raw if self.in_first_frame else b"\n" + raw)
-        return raw
+        twin = copy(self._assembler)
+        return twin.feed(b"\n\n")[0].raw[: self._assembler.buffered_bytes]
 
     def read(self, chunks: Iterable[bytes]) -> Iterator[Any]:
         for chunk in chunks:
