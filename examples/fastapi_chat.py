@@ -1,6 +1,6 @@
 """A backend that streams a model's tool loop to a browser.
 
-    pip install '.[llm]' fastapi httpx jiter uvicorn
+    pip install . fastapi httpx jiter uvicorn
     uvicorn --app-dir examples fastapi_chat:app
 
 Open http://127.0.0.1:8000. It asks examples/server.py, unless you set UPSTREAM (a base URL), MODEL,

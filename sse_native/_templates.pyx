@@ -7,7 +7,7 @@ Invariants:
 - A payload fits only if it is valid JSON of the template's own structure: every key and bracket
   that a reader looks at is in a fixed run, and a hole takes one strictly checked value.
 - No protocol is known here. A `Shape` says which scalars may be holes.
-- What does not fit, or what a watcher refuses, is not counted, and the caller reads it in full.
+- What does not fit, or what a hook refuses, is not counted, and the caller reads it in full.
 - A template never changes once it is learnt, and only `bytes`, which cannot either, are matched.
 """
 
@@ -33,8 +33,8 @@ cdef enum:
     MAX_FRAME = 4096  # A larger frame is no delta, and a decoder scans it faster.
     MAX_DEPTH = 16
     MAX_HOLES = 32
-    KEPT_HOLES = 8  # Of those, reserved for text and watched values.
-    MAX_WATCHED = 2
+    KEPT_HOLES = 8  # Of those, reserved for text and hooked values.
+    MAX_HOOKED = 2
     MAX_TEMPLATES = 16  # Held at once, as for interleaved calls.
     PATIENCE = 4  # After this many unused templates in a row, learning slows down.
     RETRY_EVERY = 16  # It then tries one frame in this many, until a template is used.
@@ -44,7 +44,7 @@ cdef enum Role:
     FIXED
     FREE
     FILLED
-    WATCHED  # From here on, the value is passed on. The two roles of text come last.
+    HOOKED  # From here on, the value is passed on. The two roles of text come last.
     TEXT
     TEXT_OR_EMPTY
 
@@ -64,7 +64,7 @@ cdef struct Hole:
     Py_ssize_t end
     Syntax syntax
     bint is_text
-    bint is_watched
+    bint is_hooked
     bint keeps_truth  # Whether `is_filled` must give the same for a new value as for this one.
     bint filled
 
@@ -74,7 +74,7 @@ cdef struct Span:
 
 cdef struct Found:  # What a payload that fits has in its holes.
     Span text
-    Span watched[MAX_WATCHED]
+    Span hooked[MAX_HOOKED]
 
 
 cdef inline Span span_of(bytes value) noexcept:
@@ -174,8 +174,8 @@ cdef class Template:
     cdef object event_type
     cdef Py_ssize_t skipped
     cdef object sink
-    cdef dict watchers  # By path, or None.
-    cdef list watched  # Those paths, in the order of their holes.
+    cdef dict hooks  # By path, or None.
+    cdef list hooked  # Those paths, in the order of their holes.
 
     cdef int held  # How many interleaved templates there are from this one on, or 0.
     cdef Template older  # The next of them.
@@ -183,7 +183,7 @@ cdef class Template:
     cdef bint fits(self, Bytes pos, Bytes stop, Found *found) noexcept:
         """Whether the bytes are this payload with other values in its holes."""
         cdef Span *text = &found.text
-        cdef Span *watched = found.watched
+        cdef Span *hooked = found.hooked
         cdef Bytes own = span_of(self.payload).start
         cdef Bytes start
         cdef Py_ssize_t done = 0
@@ -193,7 +193,7 @@ cdef class Template:
         for i in range(self.hole_count):
             hole = &self.holes[i]
             # Most values do repeat, and then need no check. The byte after one shows that it ended.
-            if not (hole.is_text or hole.is_watched or hole.syntax == SPACES):
+            if not (hole.is_text or hole.is_hooked or hole.syntax == SPACES):
                 start = run_end(pos, stop, own + done, hole.end + 1 - done)
                 if start:
                     pos, done = start - 1, hole.end
@@ -209,9 +209,9 @@ cdef class Template:
                 return False
             if hole.is_text:
                 text[0] = Span(start, pos)
-            elif hole.is_watched:
-                watched[0] = Span(start, pos)
-                watched += 1
+            elif hole.is_hooked:
+                hooked[0] = Span(start, pos)
+                hooked += 1
             done = hole.end
         return run_end(pos, stop, own + done, len(self.payload) - done) == stop
 
@@ -228,11 +228,11 @@ cdef class Template:
             and self.fits(new.start + self.head, new.end - tail, found)
         )
 
-    cdef inline bint watchers_agree(self, Found *found) except -1:
-        cdef Span *value = found.watched
-        if self.watchers is not None:
-            for path in self.watched:
-                if not self.watchers[path](value.start[: value.end - value.start]):
+    cdef inline bint hooks_agree(self, Found *found) except -1:
+        cdef Span *value = found.hooked
+        if self.hooks is not None:
+            for path in self.hooked:
+                if not self.hooks[path](value.start[: value.end - value.start]):
                     return False
                 value += 1
         return True
@@ -268,8 +268,8 @@ cdef class Template:
             return NULL
         if shape is NO_SHAPE and role == FREE:
             return self.cut_hole(pos, stop, VALUE, FREE)
-        if self.watchers is not None and shape._path in self.watchers:
-            return self.cut_watched(pos, stop, shape._path)
+        if self.hooks is not None and shape._path in self.hooks:
+            return self.cut_hooked(pos, stop, shape._path)
         if pos[0] == c"{":
             return self.cut_members(pos, stop, shape, FIXED if role >= TEXT else role, depth)
         if pos[0] == c"[":
@@ -319,12 +319,12 @@ cdef class Template:
             if not pos:
                 return NULL
 
-    cdef Bytes cut_watched(self, Bytes pos, Bytes stop, str path) except? NULL:
+    cdef Bytes cut_hooked(self, Bytes pos, Bytes stop, str path) except? NULL:
         # Of two values at one path, a decoder may read only the last.
-        if path in self.watched or len(self.watched) == MAX_WATCHED:
+        if path in self.hooked or len(self.hooked) == MAX_HOOKED:
             return NULL
-        self.watched.append(path)
-        return self.cut_hole(pos, stop, VALUE, WATCHED)
+        self.hooked.append(path)
+        return self.cut_hole(pos, stop, VALUE, HOOKED)
 
     cdef Bytes cut_scalar(self, Bytes pos, Bytes stop, Role role) noexcept:
         cdef Syntax syntax = STRING if pos[0] == QUOTE else NUMBER
@@ -343,13 +343,13 @@ cdef class Template:
         cdef Bytes own = span_of(self.payload).start
         cdef Bytes end = hole_end(syntax, pos, stop)
         cdef bint is_text = role >= TEXT, keeps_truth = role == FILLED or role == TEXT
-        if not end or (self.hole_count == MAX_HOLES and role >= WATCHED):
+        if not end or (self.hole_count == MAX_HOLES and role >= HOOKED):
             return NULL
-        if self.hole_count >= MAX_HOLES - KEPT_HOLES and role < WATCHED:
+        if self.hole_count >= MAX_HOLES - KEPT_HOLES and role < HOOKED:
             return end
         cdef bint filled = keeps_truth and is_filled(pos, end)
         self.holes[self.hole_count] = Hole(
-            pos - own, end - own, syntax, is_text, role == WATCHED, keeps_truth, filled
+            pos - own, end - own, syntax, is_text, role == HOOKED, keeps_truth, filled
         )
         self.hole_count += 1
         return end
@@ -371,8 +371,8 @@ cdef Template template_of(frame, rule):
     template.payload = frame.data
     template.event = frame.event
     template.sink = rule.sink
-    if rule.watchers:
-        template.watchers, template.watched = dict(rule.watchers), []
+    if rule.hooks:
+        template.hooks, template.hooked = dict(rule.hooks), []
     if len(raw) > MAX_FRAME or template.payload is None:
         return None
     if not template.cut(<Shape?>rule.shape, rule.text):
@@ -457,7 +457,7 @@ cdef class FastPath:
         cdef Found found
         cdef bytes raw = frame.raw
         cdef Template template = self._fitting(raw, &found) if len(raw) <= MAX_FRAME else None
-        if template is None or not template.watchers_agree(&found):
+        if template is None or not template.hooks_agree(&found):
             return False
         self._deliver(template, found.text)
         return True
@@ -476,7 +476,7 @@ cdef class FastPath:
             template = template.older
             if template is None:
                 return False
-        if not template.watchers_agree(&found):
+        if not template.hooks_agree(&found):
             return False
         self._deliver(template, found.text)
         return True
@@ -490,7 +490,7 @@ cdef class FastPath:
         if (
             template is None
             or read(self._assembler, self._buffered_bytes)
-            or not template.watchers_agree(&found)
+            or not template.hooks_agree(&found)
         ):
             return False
         stats = self._stats

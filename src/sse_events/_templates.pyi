@@ -45,12 +45,12 @@ class _Progress(Protocol):
 
 @type_check_only
 class _FastPathRule(Protocol):
-    """`FastPathRule`, in llm/_engine/_fast_path.py, says what these mean."""
+    """`FastPathRule`, in llm/_reading/_fast_path.py, says what these mean."""
 
     shape: Shape
     sink: Callable[[str], None] | None
     text: str
-    watchers: dict[str, Callable[[bytes], bool]]
+    hooks: dict[str, Callable[[bytes], bool]]
     interleavable: bool
 
 @final

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -70,14 +68,6 @@ def test_stats_of_a_cut_answer_are_printed_and_fail(cli, tail):
 def test_stats_never_call_a_stream_complete_that_a_limit_stopped(cli):
     status, out, _ = cli("inspect", "--stats", "--max-frame-bytes", 9, b"data: far too long\n\n")
     assert (status, json.loads(out)["reason"]) == (1, "size_limit")
-
-
-@pytest.mark.parametrize("args", [TO_CHAT, ("inspect", "--stats")])
-def test_without_the_extra_it_says_what_to_install(args):
-    bare = "import sys, sse_events.cli as cli; sys.modules['msgspec'] = None; sys.exit(cli.main())"
-    ran = subprocess.run([sys.executable, "-c", bare, *args], capture_output=True, input=b"")
-    assert ran.returncode == 1
-    assert ran.stderr == b"sse-events: this needs msgspec: pip install 'sse-events[llm]'\n"
 
 
 @pytest.mark.parametrize("lost", [1, 2])

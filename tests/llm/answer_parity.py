@@ -6,7 +6,7 @@ from unittest.mock import patch
 from sse_events import BACKEND, Stream
 from sse_events.llm import AnswerError, AnswerStream, Reason
 from sse_events.llm._answer import _writer
-from sse_events.llm._engine import _fast_path, _payloads
+from sse_events.llm._reading import _fast_path, _payloads
 from tests.llm.answer.drive import read_chunks
 from tests.llm.parity import SMUGGLED
 from tests.llm.wire import frames_of

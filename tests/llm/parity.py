@@ -3,7 +3,8 @@
 from itertools import count
 from unittest.mock import patch
 
-from sse_events.llm._engine import _fast_path, _payloads, _streamed
+from sse_events.llm._output import _streamed
+from sse_events.llm._reading import _fast_path, _payloads
 
 # What may be put into a frame, to break out of a hole in its template.
 SMUGGLED = [

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import sse_events
-from sse_events.llm._engine._reasoning import unpack
+from sse_events.llm._output._reasoning import unpack
 from tests.llm.wire import DONE, call, chunk, event, lifecycle, payloads, sse
 
 TURN = """

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sse_events import Assembler
-from sse_events.llm._engine._fast_path import FastPathRule
+from sse_events.llm._reading._fast_path import FastPathRule
 
 pytestmark = pytest.mark.native
 
@@ -418,28 +418,28 @@ def test_learning_slows_down_while_templates_go_unused_and_recovers():
     assert rig.learn(delta())
 
 
-def test_a_watched_value_is_any_json_that_its_watcher_agrees_to():
+def test_a_hooked_value_is_any_json_that_its_hook_agrees_to():
     rig, seen = Rig(), []
-    watchers = {"meta": lambda value: seen.append(value) or value != b"null"}
-    assert rig.learn(delta(outside=b',"meta":{"n":1}'), watchers=watchers)
+    hooks = {"meta": lambda value: seen.append(value) or value != b"null"}
+    assert rig.learn(delta(outside=b',"meta":{"n":1}'), hooks=hooks)
     values = [b'{"n":1}', b'[2, "x"]', b"null", b'{"n":}']
     fed = [rig.fast.feed(raw_frame(delta(outside=b',"meta":' + value))) for value in values]
     assert (fed, seen, rig.counts.events) == ([True, True, False, False], values[:3], 2)
     assert not rig.fits(delta(outside=b',"meta":null'))
 
 
-def test_each_watcher_is_shown_its_own_value():
+def test_each_hook_is_shown_its_own_value():
     rig, seen = Rig(), {}
     paths = "parts.index", "kind"
-    assert rig.learn(delta(), watchers={p: partial(seen.setdefault, p) for p in paths})
+    assert rig.learn(delta(), hooks={p: partial(seen.setdefault, p) for p in paths})
     assert rig.fits(delta().replace(b'"k"', b'"z"'))
     assert seen == {"kind": b'"z"', "parts.index": b"0"}
 
 
-def test_no_template_watches_one_path_twice_or_too_many():
-    assert not Rig().learn(delta(outside=b',"kind":"x"'), watchers={"kind": bool})
-    watchers = dict.fromkeys(("kind", "parts.index", "n"), bool)
-    assert not Rig().learn(delta(outside=b',"n":1'), watchers=watchers)
+def test_no_template_hooks_one_path_twice_or_too_many():
+    assert not Rig().learn(delta(outside=b',"kind":"x"'), hooks={"kind": bool})
+    hooks = dict.fromkeys(("kind", "parts.index", "n"), bool)
+    assert not Rig().learn(delta(outside=b',"n":1'), hooks=hooks)
 
 
 def of_kind(number):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .._errors import SSEError
-from .._statuses import is_retryable_status
+from .._http import is_retryable_status
 
 
 class UnsupportedClientError(SSEError, TypeError):

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._statuses import is_retryable_status
+from .._http import is_retryable_status
 from ._errors import ResponseError, get_header, has_cut_headers
 from ._responses import is_a
 

@@ -1,22 +1,15 @@
 """Relays for LLM streams: passthrough with telemetry, and Responses <-> Chat Completions."""
 
-try:
-    import msgspec as _msgspec  # noqa: F401
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "sse_events.llm needs msgspec: pip install 'sse-events[llm]'", name=error.name
-    ) from None
-
 from .. import _pickles
 from ._answer._streams import AnswerStream, AsyncAnswerStream
 from ._answer._values import Answer, AnswerError, Citation, Delta, ToolCall, Usage
 from ._converters import ChatToResponses, ResponsesToChat
-from ._engine._errors import ErrorResponse, translate_error
-from ._engine._outcome import BrokenStreamError, Outcome, Reason
-from ._engine._stats import Stats
+from ._ending._errors import ErrorResponse, translate_error
+from ._ending._outcome import BrokenStreamError, Outcome, Reason
 from ._exchange import Exchange, translate_request
 from ._passthrough import Passthrough
 from ._pump import pump
+from ._reading._stats import Stats
 from ._relay import Relay
 from ._requests._fields import RequestError
 

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._chat._reader import ChatReader
 from ._chat._writer import ChatWriter
-from ._engine._conversion import Conversion
-from ._engine._failure import Failure, FailureError
-from ._engine._json import BOM
-from ._engine._options import ReplyOptions
-from ._engine._outcome import Outcome, Reason, check_failure
-from ._engine._output import DEFAULT_MAX_OUTPUT_BYTES, OutputLimit
-from ._engine._payloads import PayloadReader
-from ._engine._reader import UpstreamReader
-from ._engine._writer import WireWriter
+from ._ending._failure import Failure, FailureError
+from ._ending._outcome import Outcome, Reason, check_failure
+from ._json._codec import BOM
+from ._output._limits import DEFAULT_MAX_OUTPUT_BYTES, OutputLimit
+from ._output._options import ReplyOptions
+from ._output._writer import WireWriter
+from ._reading._conversion import Conversion
+from ._reading._payloads import PayloadReader
+from ._reading._reader import UpstreamReader
 from ._relay import Relay
 from ._responses._reader import ResponsesReader
 from ._responses._writer import ResponsesWriter

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._converters import ChatToResponses, ResponsesToChat
-from ._engine._json import dumps, pick
-from ._engine._options import ReplyOptions
-from ._engine._output import DEFAULT_MAX_OUTPUT_BYTES
-from ._engine._wire import Object
+from ._json._codec import dumps, pick
+from ._json._wire import Object
+from ._output._limits import DEFAULT_MAX_OUTPUT_BYTES
+from ._output._options import ReplyOptions
 from ._relay import Relay
 from ._requests._fields import DroppedNames, RequestError
 from ._requests._request_json import decode_request

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 
 from .._model import DEFAULT_MAX_FRAME_BYTES, Disposition
-from ._engine._outcome import Reason, check_failure
-from ._engine._payloads import PayloadReader
+from ._ending._outcome import Reason, check_failure
 from ._protocols import UNKNOWN, recognise
+from ._reading._payloads import PayloadReader
 from ._relay import Relay
 
 

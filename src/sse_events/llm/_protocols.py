@@ -6,13 +6,13 @@ from ._anthropic._progress import ANTHROPIC
 from ._anthropic._reader import AnthropicReader
 from ._chat._answer_reader import ChatAnswerReader
 from ._chat._progress import CHAT
-from ._engine._errors import is_error, reports_error
-from ._engine._json import is_blank
-from ._engine._progress import Progress
-from ._engine._protocol import Protocol, outline_decoder
-from ._engine._reader import AnswerReader
+from ._ending._errors import is_error, reports_error
 from ._gemini._progress import GEMINI
 from ._gemini._reader import GeminiReader
+from ._json._codec import is_blank
+from ._reading._progress import Progress
+from ._reading._protocol import Protocol, outline_decoder
+from ._reading._reader import AnswerReader
 from ._responses._answer_reader import ResponsesAnswerReader
 from ._responses._progress import RESPONSES
 

@@ -13,7 +13,7 @@ from math import inf
 from typing import Self
 
 from .._streams._base import report_close_failure
-from ._engine._outcome import BrokenStreamError, Reason
+from ._ending._outcome import BrokenStreamError, Reason
 from ._passthrough import Passthrough
 from ._relay import Relay
 

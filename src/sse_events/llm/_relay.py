@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from ._engine._outcome import Outcome, Reason, outcome_for
-from ._engine._stats import Stats
+from ._ending._outcome import Outcome, Reason, outcome_for
+from ._reading._stats import Stats
 
 
 class Relay(ABC):

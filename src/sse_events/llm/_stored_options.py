@@ -5,8 +5,8 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from .._pickles import redirect
-from ._engine._options import ReplyOptions
-from ._engine._options import Tool as Tool  # Old pickles look for it here.
+from ._output._options import ReplyOptions
+from ._output._options import Tool as Tool  # Old pickles look for it here.
 from ._requests._to_chat._echo import echo
 from ._requests._to_chat._tool_names import ToolNames
 

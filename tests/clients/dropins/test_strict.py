@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import subprocess
-import sys
 from contextlib import nullcontext
 
 import httpx
@@ -252,22 +250,3 @@ def test_httpx_sse_raises_and_an_answer_stream_keeps_its_own_error():
     with pytest.raises(AnswerError) as raised:
         AnswerStream(open_stream(responding(httpx, "sync", [CUT]))).answer()
     assert (raised.value.reason, raised.value.partial.text) == (Reason.TRUNCATED, "a")
-
-
-@pytest.mark.slow
-def test_without_the_extra_it_says_so_and_changes_nothing():
-    code = """if True:
-        import sys
-        sys.modules["msgspec"] = None
-        import groq
-        from sse_events.clients import accelerate, install, uninstall
-        client = groq.Groq(api_key="k")
-        for ask in lambda: install("groq", strict=True), lambda: accelerate(client, strict=True):
-            try:
-                ask()
-            except ImportError as error:
-                print(error)
-        assert uninstall() == [] and "_make_sse_decoder" not in vars(client)
-    """
-    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert ran.stdout.count("pip install 'sse-events[llm]'") == 2

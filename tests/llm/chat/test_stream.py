@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sse_events.llm import ChatToResponses, Reason, ResponsesToChat
-from sse_events.llm._engine._reasoning import unpack
+from sse_events.llm._output._reasoning import unpack
 from tests.llm.contract import check_contract
 from tests.llm.sdk import Reading, read_chat, read_responses, validate, validate_body
 from tests.llm.wire import DONE, USAGE, ask_chat, call, chunk, payloads, run, sse

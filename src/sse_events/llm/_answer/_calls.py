@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import overload
 
-from .._engine._json import whole_characters
-from .._engine._writer import Call
+from .._json._codec import whole_characters
+from .._output._writer import Call
 
 
 class CallSoFar:

@@ -10,16 +10,16 @@ from typing import cast
 from ..._backend import Frame
 from ..._errors import IncompleteStreamError, SizeLimitError
 from .._chat._answer_reader import ChatAnswerReader
-from .._engine._conversion import Conversion
-from .._engine._failure import Failure, FailureError
-from .._engine._json import whole_characters, with_whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._outcome import FAILURES, Reason
-from .._engine._output import OutputLimit
-from .._engine._payloads import PayloadReader
-from .._engine._progress import Progress
-from .._engine._reader import AnswerReader, Turn
-from .._engine._wire import Object
+from .._ending._failure import Failure, FailureError
+from .._ending._outcome import FAILURES, Reason
+from .._json._codec import whole_characters, with_whole_characters
+from .._json._wire import Object
+from .._output._limits import OutputLimit
+from .._output._options import ReplyOptions
+from .._reading._conversion import Conversion
+from .._reading._payloads import PayloadReader
+from .._reading._progress import Progress
+from .._reading._reader import AnswerReader, Turn
 from ._calls import CallSoFar
 from ._recognition import Recognition
 from ._values import Answer, AnswerError, Delta, FinishReason, Usage, defer

@@ -4,13 +4,13 @@ from typing import Any
 
 from ..._backend import Frame
 from .._chat._progress import CHAT
-from .._engine._failure import Failure, FailureError
-from .._engine._json import loads
-from .._engine._outcome import Reason
-from .._engine._protocol import Protocol
-from .._engine._reader import AnswerReader
-from .._engine._sparse import Head
+from .._ending._failure import Failure, FailureError
+from .._ending._outcome import Reason
+from .._json._codec import loads
+from .._json._sparse import Head
 from .._protocols import OUTLINE, PROTOCOLS, recognise
+from .._reading._protocol import Protocol
+from .._reading._reader import AnswerReader
 
 # This many events may come before one that shows the protocol. Heartbeats do not count.
 MAX_UNKNOWN_EVENTS = 16

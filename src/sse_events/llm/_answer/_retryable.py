@@ -2,8 +2,8 @@
 
 import re
 
-from ..._statuses import is_retryable_status
-from .._engine._outcome import Reason
+from ..._http import is_retryable_status
+from .._ending._outcome import Reason
 
 _INTERRUPTIONS = (Reason.TRUNCATED, Reason.TIMEOUT, Reason.BROKEN)
 _is_status = re.compile(r"[45][0-9][0-9]").fullmatch

@@ -9,7 +9,7 @@ from ..._backend import Frame
 from ..._streams._async import AsyncStream
 from ..._streams._owned import OwnedAsyncStream, OwnedStream
 from ..._streams._sync import Stream
-from .._engine._output import DEFAULT_MAX_OUTPUT_BYTES
+from .._output._limits import DEFAULT_MAX_OUTPUT_BYTES
 from ._calls import CallsSoFar
 from ._idle import AsyncWatchdog, IdleClock, Watchdog
 from ._reading import AnswerReading

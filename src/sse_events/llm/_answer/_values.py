@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..._controls import spell_controls
 from ..._errors import SSEError
-from .._engine._outcome import Reason
+from .._ending._outcome import Reason
 from ._retryable import is_retryable
 
 DeltaKind = Literal["text", "reasoning", "refusal", "arguments"]

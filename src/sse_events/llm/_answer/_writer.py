@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..._backend import BACKEND
-from .._engine._custom_input import open_as_function
-from .._engine._failure import Failure
-from .._engine._json import dumps, whole_characters, with_whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._output import ItemList, OutputLimit, Table, Text
-from .._engine._progress import Progress
-from .._engine._wire import Object
-from .._engine._writer import Call, TextKind, Writer
+from .._ending._failure import Failure
+from .._json._codec import dumps, whole_characters, with_whole_characters
+from .._json._wire import Object
+from .._output._custom_input import open_as_function
+from .._output._limits import ItemList, OutputLimit, Table, Text
+from .._output._options import ReplyOptions
+from .._output._writer import Call, TextKind, Writer
+from .._reading._progress import Progress
 from ._calls import CallSoFar
 from ._values import Citation, Delta, DeltaKind, ToolCall
 

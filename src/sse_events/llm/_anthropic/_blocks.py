@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from .._engine._arguments import is_truncated_json
-from .._engine._json import is_json, whole_characters
-from .._engine._output import Text
-from .._engine._verbatim import build, build_arguments
-from .._engine._wire import Object
-from .._engine._writer import Call
+from .._json._codec import is_json, whole_characters
+from .._json._wire import Object
+from .._output._arguments import is_truncated_json
+from .._output._limits import Text
+from .._output._verbatim import build, build_arguments
+from .._output._writer import Call
 
 # What the API refuses to take back from a model that a fallback model took over from.
 _LOST_IN_A_FALLBACK = ("thinking", "redacted_thinking", "connector_text", "tool_use")

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import structs
 from msgspec.json import Decoder
 
-from .._engine._errors import is_error
-from .._engine._fast_path import FastPathRule, Shape, all_fixed
-from .._engine._json import dumps
-from .._engine._progress import Progress, Totals
-from .._engine._protocol import Protocol
-from .._engine._sparse import Scalar, sparse
-from .._engine._wire import TokenCounts
+from .._ending._errors import is_error
+from .._json._codec import dumps
+from .._json._sparse import Scalar, sparse
+from .._json._wire import TokenCounts
+from .._reading._fast_path import FastPathRule, Shape, all_fixed
+from .._reading._progress import Progress, Totals
+from .._reading._protocol import Protocol
 from ._shapes import Event, WatchedEvent
 
 

@@ -7,16 +7,16 @@ from typing import Any
 from msgspec import Raw
 
 from ..._backend import Frame
-from .._engine._arguments import is_placeholder
-from .._engine._failure import WrongShapeError
-from .._engine._json import is_blank, whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._output import ItemList, OutputLimit, Table, Text
-from .._engine._progress import Progress
-from .._engine._reader import AnswerReader, Turn
-from .._engine._verbatim import Fields, Keeper, build, first_string, objects, string
-from .._engine._wire import Object, filled_fields
-from .._engine._writer import Writer
+from .._ending._failure import WrongShapeError
+from .._json._codec import is_blank, whole_characters
+from .._json._wire import Object, filled_fields
+from .._output._arguments import is_placeholder
+from .._output._limits import ItemList, OutputLimit, Table, Text
+from .._output._options import ReplyOptions
+from .._output._verbatim import Fields, Keeper, build, first_string, objects, string
+from .._output._writer import Writer
+from .._reading._progress import Progress
+from .._reading._reader import AnswerReader, Turn
 from ._blocks import Block, drop_before_fallback, history, served_by
 from ._progress import ANTHROPIC_IN_FULL
 from ._shapes import DELTA_SHAPE, TEXT_FIELDS, Change, Event
@@ -104,7 +104,7 @@ class AnthropicReader(AnswerReader):
         return block
 
     def _start(self, index: int, fields: Fields) -> None:
-        kind, writer = string(fields, "type"), self._writer
+        kind, writer = string(fields, "type"), self._writer_off_fast_path()
         block = self._blocks.add(Block(kind, self._keep(fields)))
         self._by_index.put(index, block)
         if kind in ("text", "thinking"):
@@ -133,7 +133,7 @@ class AnthropicReader(AnswerReader):
             if block.text and field == block.delta_field and (text := getattr(delta, field)):
                 self._send(DELTA_SHAPE, block.text.add, text)
             elif delta.estimated_tokens:
-                self._writer.see_work()
+                self._writer_off_fast_path().see_work()
         elif delta.citation:
             block.citations.append(self._keep(delta.citation))
         elif (changes := filled_fields(delta, _SET_WHOLE)) and changes != _NO_SIGNATURE:
@@ -152,11 +152,11 @@ class AnthropicReader(AnswerReader):
             for raw in map(build, block.citations):
                 url = first_string(raw, "url", "source")
                 title = first_string(raw, "title", "document_title")
-                self._writer.keep_citation(raw, url, title, start, self._characters)
+                self._writer_off_fast_path().keep_citation(raw, url, title, start, self._characters)
 
     def _end(self, delta: Change) -> None:
         if delta.stop_reason:
             self._is_paused = delta.stop_reason in _PAUSES
         details = delta.stop_details
         if delta.stop_reason == "refusal" and details and details.explanation:
-            self._writer.open_text("refusal").add(details.explanation)
+            self._writer_off_fast_path().open_text("refusal").add(details.explanation)

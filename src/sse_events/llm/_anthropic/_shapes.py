@@ -2,10 +2,10 @@
 
 from msgspec import Raw
 
-from .._engine._fast_path import Shape, all_fixed
-from .._engine._sparse import Shallow
-from .._engine._verbatim import Fields
-from .._engine._wire import TokenCounts, Wire
+from .._json._sparse import Shallow
+from .._json._wire import TokenCounts, Wire
+from .._output._verbatim import Fields
+from .._reading._fast_path import Shape, all_fixed
 
 
 class WatchedMessage(Wire):

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._backend import Frame
-from .._engine._arguments import object_arguments
-from .._engine._failure import Failure, FailureError
-from .._engine._json import with_whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._outcome import Reason
-from .._engine._output import OutputLimit
-from .._engine._progress import Progress
-from .._engine._reader import AnswerReader, Turn
-from .._engine._reasoning import ReasoningState
-from .._engine._wire import Object
-from .._engine._writer import Writer
+from .._ending._failure import Failure, FailureError
+from .._ending._outcome import Reason
+from .._json._codec import with_whole_characters
+from .._json._wire import Object
+from .._output._arguments import object_arguments
+from .._output._limits import OutputLimit
+from .._output._options import ReplyOptions
+from .._output._reasoning import ReasoningState
+from .._output._writer import Writer
+from .._reading._progress import Progress
+from .._reading._reader import AnswerReader, Turn
 from ._history import assistant_message, call_entry
 from ._progress import has_output
 from ._reader import ChatReader
@@ -59,7 +59,11 @@ class ChatAnswerReader(ChatReader, AnswerReader):
         super().close()
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
-        return partial(_history, turn, self._writer.reasoning(ChatReasoning).state(turn.reasoning))
+        return partial(
+            _history,
+            turn,
+            self._writer_off_fast_path().reasoning(ChatReasoning).state(turn.reasoning),
+        )
 
     def _check_choice(self, choice: Choice, index: int) -> None:
         is_output = has_output(choice)

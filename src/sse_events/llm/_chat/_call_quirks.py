@@ -6,7 +6,7 @@ the id and name in each fragment, give each fragment a new id, or give no id at 
 Each quirk is asked of a fragment and of `current`, the call that its index points at.
 """
 
-from .._engine._arguments import is_placeholder
+from .._output._arguments import is_placeholder
 from ._call_state import CallState, Fragment
 
 

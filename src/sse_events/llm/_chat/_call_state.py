@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from .._engine._json import is_json
-from .._engine._output import Signatures, Text
-from .._engine._repeats import drop_repeats
-from .._engine._writer import Call
+from .._json._codec import is_json
+from .._output._limits import Signatures, Text
+from .._output._repeats import drop_repeats
+from .._output._writer import Call
 
 _MAX_CHECKS = 16  # Limits `is_whole` for each call, because it parses all the arguments so far.
 

@@ -9,16 +9,16 @@ from operator import attrgetter
 
 from msgspec.json import Decoder
 
-from .._engine._failure import Failure, FailureError, WrongShapeError
-from .._engine._fast_path import FastPathRule, watcher
-from .._engine._json import dumps, is_json
-from .._engine._outcome import Reason
-from .._engine._output import ItemList, OutputLimit, Signatures, Table, Text
-from .._engine._progress import Progress
-from .._engine._reader import Steps, WriterUser
-from .._engine._repeats import DuplicateCalls
-from .._engine._wire import Object, filled_fields
-from .._engine._writer import Call, Writer
+from .._ending._failure import Failure, FailureError, WrongShapeError
+from .._ending._outcome import Reason
+from .._json._codec import dumps, is_json
+from .._json._wire import Object, filled_fields
+from .._output._limits import ItemList, OutputLimit, Signatures, Table, Text
+from .._output._repeats import DuplicateCalls
+from .._output._writer import Call, Writer
+from .._reading._fast_path import FastPathRule, hook
+from .._reading._progress import Progress
+from .._reading._reader import Steps, WriterUser
 from ._call_quirks import find_call, starts_over
 from ._call_state import CallState, Fragment
 from ._reasoning import CALL_FIELDS, ChatReasoning
@@ -114,7 +114,7 @@ class ChatCalls(WriterUser):
         rule = FastPathRule(CHAT_SHAPE, sink, fragment.arguments, interleavable=True)
         if fragment.id:
             set_id = partial(setattr, fragment, "id")
-            rule.watchers["choices.delta.tool_calls.id"] = watcher(_ID, set_id)
+            rule.hooks["choices.delta.tool_calls.id"] = hook(_ID, set_id)
         return rule
 
     def _read_again(self, fragment: Fragment, arguments: str) -> None:
@@ -209,15 +209,19 @@ class ChatCalls(WriterUser):
     def _take_late_id(self, state: CallState, call: Call) -> None:
         """Some servers send a call's name first, and its id with the next piece."""
         made_up = call.id
-        self._writer.correct_call_id(call, state.id)
+        self._writer_off_fast_path().correct_call_id(call, state.id)
         if call.id != made_up:
             self.announced.put(call.id, self.announced.pop(made_up))
             if state.signatures:
-                self._writer.reasoning(ChatReasoning).calls[call.id] = state.signatures
+                self._writer_off_fast_path().reasoning(ChatReasoning).calls[call.id] = (
+                    state.signatures
+                )
 
     def _sign(self, state: CallState, fields: Object) -> None:
         signatures = state.signatures = state.signatures or Signatures(self._limit)
         if signatures | fields != signatures:
             signatures.merge(fields)
             if state.call:
-                self._writer.reasoning(ChatReasoning).calls[state.call.id] = signatures
+                self._writer_off_fast_path().reasoning(ChatReasoning).calls[state.call.id] = (
+                    signatures
+                )

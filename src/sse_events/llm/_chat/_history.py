@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from .._engine._json import pick, present
-from .._engine._reasoning import ReasoningState
-from .._engine._wire import Object
+from .._json._codec import pick, present
+from .._json._wire import Object
+from .._output._reasoning import ReasoningState
 from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS, Details
 
 

@@ -3,8 +3,8 @@
 from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
-from .._engine._json import load_field
-from .._engine._wire import Object, Wire
+from .._json._codec import load_field
+from .._json._wire import Object, Wire
 
 
 class _Sides(Wire):

@@ -7,14 +7,14 @@ from typing import Any
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from .._engine._errors import is_error
-from .._engine._fast_path import FastPathRule, Watchers
-from .._engine._json import is_empty, load_field, loads
-from .._engine._progress import Progress
-from .._engine._protocol import Protocol, usage_watcher
-from .._engine._sparse import Head, Shallow, scalars, sparse
-from .._engine._stray import see_framework_error
-from .._engine._wire import TokenCounts
+from .._ending._errors import is_error
+from .._ending._stray import see_framework_error
+from .._json._codec import is_empty, load_field, loads
+from .._json._sparse import Head, Shallow, scalars, sparse
+from .._json._wire import TokenCounts
+from .._reading._fast_path import FastPathRule, Hooks
+from .._reading._progress import Progress
+from .._reading._protocol import Protocol, usage_hook
 from ._reasoning import TEXT_FIELDS
 from ._shapes import CHUNK, WATCHED_CHAT_SHAPE, WatchedChoice, WatchedChunk
 
@@ -110,8 +110,8 @@ def _is_mid_output(progress: Progress, chunk: WatchedChunk) -> bool:
     return progress.has_output and _is_mid_answer(progress, chunk)
 
 
-def _watchers(progress: Progress, chunk: WatchedChunk) -> Watchers:
-    return {"usage": usage_watcher(progress, _USAGE)} if chunk.usage else {}
+def _hooks(progress: Progress, chunk: WatchedChunk) -> Hooks:
+    return {"usage": usage_hook(progress, _USAGE)} if chunk.usage else {}
 
 
 def _see_wrong_shape(progress: Progress, outline: Any, kind: str | None) -> None:
@@ -138,7 +138,7 @@ CHAT = Protocol(
     see=_watch_chunk,
     see_wrong_shape=_see_wrong_shape,
     is_routine=_is_mid_output,
-    watchers=_watchers,
+    hooks=_hooks,
     watching=FastPathRule(WATCHED_CHAT_SHAPE),
     ends_with_done=True,
 )

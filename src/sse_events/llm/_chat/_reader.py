@@ -7,16 +7,16 @@ from typing import Any
 from msgspec import Raw
 
 from ..._backend import Frame
-from .._engine._citations import keep_citation, url_citation
-from .._engine._failure import WrongShapeError, raise_if_reported
-from .._engine._fast_path import FastPathRule, rule_with_logprobs
-from .._engine._json import is_blank, is_empty, loads
-from .._engine._options import ReplyOptions
-from .._engine._output import OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reader import UpstreamReader
-from .._engine._wire import NULL, Logprob, Object, filled_fields
-from .._engine._writer import TextKind, Writer
+from .._ending._failure import WrongShapeError, raise_if_reported
+from .._json._codec import is_blank, is_empty, loads
+from .._json._wire import NULL, Logprob, Object, filled_fields
+from .._output._citations import keep_citation, url_citation
+from .._output._limits import OutputLimit, Text
+from .._output._options import ReplyOptions
+from .._output._writer import TextKind, Writer
+from .._reading._fast_path import FastPathRule, rule_with_logprobs
+from .._reading._progress import Progress
+from .._reading._reader import UpstreamReader
 from ._calls import ChatCalls
 from ._progress import CHAT_IN_FULL, see_chunk
 from ._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, ChatReasoning, Details, detail_text
@@ -112,7 +112,7 @@ class ChatReader(UpstreamReader):
 
     def close(self) -> None:
         for citation in self._sources.citations.values() if self._sources else ():
-            self._writer.cite(citation, 0)
+            self._writer_off_fast_path().cite(citation, 0)
         if self._calls:
             self._carry_empty_reasoning()
             self._calls.close()
@@ -149,7 +149,7 @@ class ChatReader(UpstreamReader):
         if chunk.citations is not NULL and not is_empty(chunk.citations):
             sources = self._sources = self._sources or Sources(self._progress, self._limit)
             if bytes(chunk.citations) != sources.last_list:
-                sources.read(chunk.citations, self._writer)
+                sources.read(chunk.citations, self._writer_off_fast_path())
 
     def _read_message(self, message: dict[str, Raw], choice: Choice) -> None:
         """A whole message is the answer, unless it only repeats deltas that came before it."""
@@ -176,7 +176,7 @@ class ChatReader(UpstreamReader):
             self._send_text("refusal", delta.refusal)
 
         if any(_signatures(delta)):
-            reasoning = self._writer.reasoning(ChatReasoning, may_wait=True)
+            reasoning = self._writer_off_fast_path().reasoning(ChatReasoning, may_wait=True)
             reasoning.opaque.merge(filled_fields(delta, OPAQUE_FIELDS))
         if delta.tool_calls:
             self._read_calls(delta.tool_calls, whole=fields is choice.message)
@@ -194,7 +194,7 @@ class ChatReader(UpstreamReader):
         elif content:
             self._send_text("text", content)
         elif logprobs:
-            writer = self._writer
+            writer = self._writer_off_fast_path()
             is_alone = not (reasons or delta.tool_calls or delta.refusal)
             if is_alone and any(map(_is_part_of_a_character, logprobs)):
                 writer.add_with_logprobs(self._part("text", writer), "", logprobs)
@@ -209,7 +209,7 @@ class ChatReader(UpstreamReader):
     def _carry_empty_reasoning(self) -> None:
         """Some servers refuse a call's next turn without its reasoning field, even an empty one."""
         if self._empty_fields:
-            self._writer.reasoning(ChatReasoning).fields.update(self._empty_fields)
+            self._writer_off_fast_path().reasoning(ChatReasoning).fields.update(self._empty_fields)
             self._empty_fields = None
 
     def _part(self, kind: TextKind, writer: Writer) -> Text:
@@ -246,7 +246,7 @@ class ChatReader(UpstreamReader):
         if not (text or details):
             return
         is_plain = not details or (len(details) == 1 and _is_only_text(details[0], text))
-        writer = self._rule_writer if is_plain else self._writer
+        writer = self._rule_writer if is_plain else self._writer_off_fast_path()
         reasoning = writer.reasoning(ChatReasoning)
         reasoning.fields.update(texts)
         if text:
@@ -278,13 +278,13 @@ class ChatReader(UpstreamReader):
         text = "".join([piece.text or "" for piece in pieces])
         signature = part.signature or "".join([piece.signature or "" for piece in pieces])
         if text or signature:
-            writer = self._writer if signature else self._rule_writer
+            writer = self._writer_off_fast_path() if signature else self._rule_writer
             writer.reasoning(ChatReasoning).add_part(part.type, signature)
         if text and not reasoned:
             self._send_text("reasoning", text)
 
     def _read_annotations(self, annotations: list[Raw]) -> None:
-        writer = self._writer
+        writer = self._writer_off_fast_path()
         for annotation in annotations:
             if citation := url_citation(annotation):
                 self._part("text", writer)

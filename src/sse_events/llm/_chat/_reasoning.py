@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._engine._json import dumps
-from .._engine._output import OutputLimit, Signatures
-from .._engine._reasoning import ReasoningBuilder, ReasoningState
-from .._engine._wire import Object
+from .._json._codec import dumps
+from .._json._wire import Object
+from .._output._limits import OutputLimit, Signatures
+from .._output._reasoning import ReasoningBuilder, ReasoningState
 
 # Where Chat servers put reasoning, and want it back. A new field needs only a row here. A field
 # holds the reasoning's "text", or an opaque signature on the "message" or on a "call". Of several

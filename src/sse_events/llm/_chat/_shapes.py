@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import DecodeError, Raw, ValidationError, structs
 from msgspec.json import Decoder
 
-from .._engine._failure import WrongShapeError, cause_of
-from .._engine._fast_path import Shape, all_fixed
-from .._engine._json import is_empty, loads
-from .._engine._sparse import Scalar, Shallow
-from .._engine._wire import NULL, Logprob, Number, Object, TokenCounts, Wire, with_fields
+from .._ending._failure import WrongShapeError, cause_of
+from .._json._codec import is_empty, loads
+from .._json._sparse import Scalar, Shallow
+from .._json._wire import NULL, Logprob, Number, Object, TokenCounts, Wire, with_fields
+from .._reading._fast_path import Shape, all_fixed
 from ._reasoning import CALL_FIELDS, DETAIL_TEXT, OPAQUE_FIELDS, TEXT_FIELDS
 
 

@@ -3,12 +3,12 @@
 from msgspec import Raw, ValidationError, convert
 from msgspec.json import Decoder
 
-from .._engine._json import ANY, load_field
-from .._engine._output import OutputLimit, Table
-from .._engine._progress import Progress
-from .._engine._sparse import Scalar, only
-from .._engine._wire import UrlCitation
-from .._engine._writer import Writer
+from .._json._codec import ANY, load_field
+from .._json._sparse import Scalar, only
+from .._json._wire import UrlCitation
+from .._output._limits import OutputLimit, Table
+from .._output._writer import Writer
+from .._reading._progress import Progress
 
 _LIST = Decoder(list[Raw])
 _SOURCE = Decoder(str | only(url=Scalar, title=Scalar))

@@ -9,16 +9,16 @@ Invariants:
 
 from msgspec import Raw
 
-from .._engine._custom_input import open_as_function
-from .._engine._failure import Failure, WrongShapeError
-from .._engine._json import dumps, present
-from .._engine._options import ReplyOptions
-from .._engine._output import ItemList, JSONArray, OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reasoning import ReasoningState, pack
-from .._engine._streamed import Pieces, StreamedText
-from .._engine._wire import Logprob, Object, UrlCitation
-from .._engine._writer import Call, TextKind, WireWriter
+from .._ending._failure import Failure, WrongShapeError
+from .._json._codec import dumps, present
+from .._json._wire import Logprob, Object, UrlCitation
+from .._output._custom_input import open_as_function
+from .._output._limits import ItemList, JSONArray, OutputLimit, Text
+from .._output._options import ReplyOptions
+from .._output._reasoning import ReasoningState, pack
+from .._output._streamed import Pieces, StreamedText
+from .._output._writer import Call, TextKind, WireWriter
+from .._reading._progress import Progress
 from ._history import call_entry
 from ._moderation import chat_moderation
 

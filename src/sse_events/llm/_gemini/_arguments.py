@@ -9,9 +9,9 @@ import re
 from itertools import pairwise
 from typing import Any
 
-from .._engine._failure import WrongShapeError
-from .._engine._json import dumps
-from .._engine._output import ItemList, OutputLimit, Text
+from .._ending._failure import WrongShapeError
+from .._json._codec import dumps
+from .._output._limits import ItemList, OutputLimit, Text
 from ._shapes import PartialArgument
 
 Path = tuple[str | int, ...]

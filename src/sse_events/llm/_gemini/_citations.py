@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from msgspec import convert
 
-from .._engine._output import OutputLimit
-from .._engine._verbatim import Fields, build, first_string
-from .._engine._wire import Object
-from .._engine._writer import Writer
+from .._json._wire import Object
+from .._output._limits import OutputLimit
+from .._output._verbatim import Fields, build, first_string
+from .._output._writer import Writer
 from ._shapes import Candidate, Segment, Support
 
 Span = tuple[int, int]

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.json import Decoder
 
-from .._engine._errors import is_error
-from .._engine._fast_path import FastPathRule, Shape, Watchers, all_fixed
-from .._engine._json import dumps
-from .._engine._progress import Progress
-from .._engine._protocol import Protocol, usage_watcher
-from .._engine._sparse import Head, Scalar, sparse
-from .._engine._wire import TokenCounts
+from .._ending._errors import is_error
+from .._json._codec import dumps
+from .._json._sparse import Head, Scalar, sparse
+from .._json._wire import TokenCounts
+from .._reading._fast_path import FastPathRule, Hooks, Shape, all_fixed
+from .._reading._progress import Progress
+from .._reading._protocol import Protocol, usage_hook
 from ._shapes import Chunk, UsageMetadata, WatchedChunk
 
 _USAGE = Decoder(UsageMetadata)
@@ -98,10 +98,10 @@ def _see_wrong_shape(progress: Progress, outline: Any, kind: str | None) -> None
                 progress.see_terminal()
 
 
-def _watchers(to_counts: _ToCounts, progress: Progress, chunk: WatchedChunk) -> Watchers:
+def _hooks(to_counts: _ToCounts, progress: Progress, chunk: WatchedChunk) -> Hooks:
     if not chunk.usage_metadata:
         return {}
-    return {"usageMetadata": usage_watcher(progress, _USAGE, to_counts)}
+    return {"usageMetadata": usage_hook(progress, _USAGE, to_counts)}
 
 
 GEMINI = Protocol(
@@ -117,7 +117,7 @@ GEMINI = Protocol(
     see=_watch_chunk,
     see_wrong_shape=_see_wrong_shape,
     is_routine=_had_output,
-    watchers=partial(_watchers, _own_counts),
+    hooks=partial(_hooks, _own_counts),
     watching=FastPathRule(Shape(all_fixed(WatchedChunk) | {"candidates.content.parts": "free"})),
 )
 # An answer ends with the body, as Chat's may. Gemini also gives a finish reason between the rounds
@@ -126,6 +126,6 @@ GEMINI_IN_FULL = replace(
     GEMINI,
     decoder=Decoder(Chunk),
     see=_see_in_full,
-    watchers=partial(_watchers, _answer_counts),
+    hooks=partial(_hooks, _answer_counts),
     ends_with_done=True,
 )

@@ -9,18 +9,18 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from ..._backend import Frame
-from .._engine._arguments import is_placeholder
-from .._engine._failure import Failure, FailureError, WrongShapeError
-from .._engine._finish_reasons import finish_of
-from .._engine._json import is_blank, load_field, present, whole_characters, with_whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._outcome import Reason
-from .._engine._output import ItemList, OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reader import AnswerReader, Turn
-from .._engine._verbatim import Fields, Keeper, build, build_arguments, string
-from .._engine._wire import Object
-from .._engine._writer import Call, TextKind, Writer
+from .._ending._failure import Failure, FailureError, WrongShapeError
+from .._ending._finish_reasons import finish_of
+from .._ending._outcome import Reason
+from .._json._codec import is_blank, load_field, present, whole_characters, with_whole_characters
+from .._json._wire import Object
+from .._output._arguments import is_placeholder
+from .._output._limits import ItemList, OutputLimit, Text
+from .._output._options import ReplyOptions
+from .._output._verbatim import Fields, Keeper, build, build_arguments, string
+from .._output._writer import Call, TextKind, Writer
+from .._reading._progress import Progress
+from .._reading._reader import AnswerReader, Turn
 from ._arguments import PartialArguments
 from ._citations import Sources
 from ._progress import GEMINI_IN_FULL
@@ -109,7 +109,7 @@ class GeminiReader(AnswerReader):
             self._progress.see_cut()
         if self._sources:
             texts = [part.text.value() for part in self._parts if part.text and part.kind == "text"]
-            self._sources.cite("".join(map(whole_characters, texts)), self._writer)
+            self._sources.cite("".join(map(whole_characters, texts)), self._writer_off_fast_path())
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
         return partial(_history, self._parts)
@@ -163,9 +163,9 @@ class GeminiReader(AnswerReader):
         if self._open and _continues(piece, self._open[0], self._open[1]):
             part, call, arguments = self._open
         elif piece.name:
-            id = piece.id or self._writer.new_call_id(self._calls)
+            id = piece.id or self._writer_off_fast_path().new_call_id(self._calls)
             self._calls += 1
-            call = self._writer.open_call(id, piece.name, False, "")
+            call = self._writer_off_fast_path().open_call(id, piece.name, False, "")
             part = self._parts.add(_Part([], call=call, id=piece.id or None))
             arguments = PartialArguments(call.arguments, self._limit)
         elif piece.partial_args or piece.args or fields:

@@ -23,7 +23,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from .._engine._wire import Object
+from .._json._wire import Object
 
 C = TypeVar("C")  # The content of a message or a result, as the upstream's protocol writes it.
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from msgspec import ValidationError, convert
 
 from ..._errors import SSEError
-from .._engine._errors import error_body
-from .._engine._json import dumps
-from .._engine._wire import Object
+from .._ending._errors import error_body
+from .._json._codec import dumps
+from .._json._wire import Object
 
 S = TypeVar("S")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .._engine._wire import Object
+from .._json._wire import Object
 
 # A request does not say which server will read it, so the model's name is the only hint.
 is_hosted_by_openai = re.compile(r"(openai/|ft:)?(gpt-\d|o\d\b|codex-)").match

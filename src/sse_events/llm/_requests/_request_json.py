@@ -13,10 +13,10 @@ from typing import Any
 from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
-from .._engine._depth import has_more_fields, has_more_values, is_deeper
-from .._engine._json import ANY, BOM, TOO_DEEP, load_field, loads
-from .._engine._reasoning import PREFIX
-from .._engine._wire import Object
+from .._json._codec import ANY, BOM, TOO_DEEP, load_field, loads
+from .._json._depth import has_more_fields, has_more_values, is_deeper
+from .._json._wire import Object
+from .._output._reasoning import PREFIX
 from ._fields import RequestError
 
 # Parts of a request are encoded again later, on a deeper stack, so this is far below its limit.

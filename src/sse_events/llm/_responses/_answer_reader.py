@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 from ..._backend import Frame
-from .._engine._fast_path import FastPathRule
-from .._engine._json import dumps, whole_characters
-from .._engine._options import ReplyOptions
-from .._engine._output import OutputLimit
-from .._engine._progress import Progress
-from .._engine._reader import AnswerReader, Turn
-from .._engine._wire import Object
-from .._engine._writer import Writer
+from .._json._codec import dumps, whole_characters
+from .._json._wire import Object
+from .._output._limits import OutputLimit
+from .._output._options import ReplyOptions
+from .._output._writer import Writer
+from .._reading._fast_path import FastPathRule
+from .._reading._progress import Progress
+from .._reading._reader import AnswerReader, Turn
 from ._history import OutputItems, history_items
 from ._reader import ResponsesReader
 from ._shapes import ANY_ITEM_SHAPE, TERMINALS, Event
@@ -46,7 +46,7 @@ class ResponsesAnswerReader(ResponsesReader, AnswerReader):
             if event.response and event.response.output:
                 self._last_type = event.response.output[-1].type
         elif event.type == "response.output_item.added":
-            self._writer.see_work()
+            self._writer_off_fast_path().see_work()
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
         if self.think_tags:
@@ -65,7 +65,7 @@ class ResponsesAnswerReader(ResponsesReader, AnswerReader):
         if event.delta == "":
             return None
         if not isinstance(event.delta, str):
-            self._writer.see_work()
+            self._writer_off_fast_path().see_work()
             return None
         self._rule_writer.see_work()
         return FastPathRule(ANY_ITEM_SHAPE, partial(_see_work, self._rule_writer), event.delta)

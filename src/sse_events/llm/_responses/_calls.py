@@ -4,22 +4,22 @@ A call's arguments may come in deltas, in its `added` or `done` events, in the t
 of these. The writer is told of each character once, and a finished value has the last word.
 """
 
-from .._engine._arguments import (
+from .._ending._failure import WrongShapeError
+from .._ending._outcome import Reason
+from .._json._codec import is_json
+from .._output._arguments import (
     canonical_json,
     is_nothing,
     is_placeholder,
     is_truncated_json,
     without_spaces,
 )
-from .._engine._failure import WrongShapeError
-from .._engine._fast_path import Sink
-from .._engine._json import is_json
-from .._engine._outcome import Reason
-from .._engine._output import OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reader import Steps, WriterUser
-from .._engine._repeats import DuplicateCalls, drop_repeats
-from .._engine._writer import Writer
+from .._output._limits import OutputLimit, Text
+from .._output._repeats import DuplicateCalls, drop_repeats
+from .._output._writer import Writer
+from .._reading._fast_path import Sink
+from .._reading._progress import Progress
+from .._reading._reader import Steps, WriterUser
 from ._items import ItemState
 from ._shapes import STREAMED_CALLS, Item
 
@@ -93,7 +93,7 @@ class ResponsesCalls(WriterUser):
         if state.call and call_id and not state.call_id and call_id not in self._ids:
             state.call_id = call_id  # It came after the name.
             self._ids.add(call_id)
-            self._writer.correct_call_id(state.call, call_id)
+            self._writer_off_fast_path().correct_call_id(state.call, call_id)
         if state.name:
             return
         state.call_id = call_id or state.call_id
@@ -188,14 +188,16 @@ class ResponsesCalls(WriterUser):
     def _correct(self, state: ItemState, name: str, arguments: str) -> None:
         state.name = name
         if state.call:
-            self._writer.correct_call(state.call, name, arguments)
+            self._writer_off_fast_path().correct_call(state.call, name, arguments)
         else:
             state.arguments = Text.of(arguments, self._limit)
 
     def _announce(self, state: ItemState) -> None:
         id = state.call_id or state.id
         if not id or id in self._ids:
-            id = self._writer.new_call_id(len(self._ids))
+            id = self._writer_off_fast_path().new_call_id(len(self._ids))
         self._ids.add(id)
-        state.call = self._writer.open_call(id, state.name, _is_custom(state), _so_far(state))
+        state.call = self._writer_off_fast_path().open_call(
+            id, state.name, _is_custom(state), _so_far(state)
+        )
         state.arguments = state.call.arguments

@@ -3,14 +3,14 @@
 from itertools import count
 from typing import Any, NamedTuple
 
-from .._engine._arguments import is_truncated_json
-from .._engine._custom_input import InputUnwrapper, unwrap_input
-from .._engine._json import ANY, dumps, is_json, loads, present
-from .._engine._options import Tool
-from .._engine._output import JSONArray, OutputLimit, Text
-from .._engine._streamed import Pieces, StreamedText
-from .._engine._wire import Logprob, Object
-from .._engine._writer import Call, TextKind
+from .._json._codec import ANY, dumps, is_json, loads, present
+from .._json._wire import Logprob, Object
+from .._output._arguments import is_truncated_json
+from .._output._custom_input import InputUnwrapper, unwrap_input
+from .._output._limits import JSONArray, OutputLimit, Text
+from .._output._options import Tool
+from .._output._streamed import Pieces, StreamedText
+from .._output._writer import Call, TextKind
 from ._call_kinds import CALL_KINDS, FUNCTION
 
 _END = b"}\n\n"

@@ -7,14 +7,14 @@ from contextlib import suppress
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from .._engine._arguments import canonical_json, object_arguments
-from .._engine._custom_input import unwrap_input
-from .._engine._json import loads, with_whole_characters
-from .._engine._output import OutputLimit
-from .._engine._reader import Turn
-from .._engine._sparse import only
-from .._engine._verbatim import CONTAINER_BYTES
-from .._engine._wire import Object
+from .._json._codec import loads, with_whole_characters
+from .._json._sparse import only
+from .._json._wire import Object
+from .._output._arguments import canonical_json, object_arguments
+from .._output._custom_input import unwrap_input
+from .._output._limits import OutputLimit
+from .._output._verbatim import CONTAINER_BYTES
+from .._reading._reader import Turn
 from ._call_kinds import CUSTOM, FUNCTION
 from ._shapes import STREAMED_CALLS, Event
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from .._engine._output import ItemList, OutputLimit, Table, Text
-from .._engine._writer import Call
+from .._output._limits import ItemList, OutputLimit, Table, Text
+from .._output._writer import Call
 from ._shapes import Item
 
 PartKey = tuple[str, int]  # A part's type, and its index in its item.

@@ -4,13 +4,13 @@ A finished text may contradict its deltas. And Chat has one text for all message
 request asked for JSON, only one value may go in it. Only the end of the response can tell either.
 """
 
-from .._engine._arguments import canonical_json
-from .._engine._json import is_json
-from .._engine._options import ReplyOptions
-from .._engine._output import OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reader import Steps, WriterUser
-from .._engine._writer import TextKind, Writer
+from .._json._codec import is_json
+from .._output._arguments import canonical_json
+from .._output._limits import OutputLimit, Text
+from .._output._options import ReplyOptions
+from .._output._writer import TextKind, Writer
+from .._reading._progress import Progress
+from .._reading._reader import Steps, WriterUser
 from ._items import ItemState, PartKey
 from ._shapes import Part
 
@@ -146,6 +146,6 @@ class Messages(WriterUser):
         sent = "".join([part.value() for part in parts])
         if whole.startswith(sent):
             if rest := whole[len(sent) :]:
-                self._writer.open_text(kind).add(rest)
+                self._writer_off_fast_path().open_text(kind).add(rest)
         elif not (self._json_output and canonical_json(sent) == canonical_json(whole)):
-            self._writer.correct_text(kind, parts, whole)
+            self._writer_off_fast_path().correct_text(kind, parts, whole)

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.json import Decoder
 
-from .._engine._errors import is_error
-from .._engine._fast_path import FastPathRule
-from .._engine._progress import Progress
-from .._engine._protocol import Protocol
-from .._engine._sparse import Scalar, Shallow, sparse
-from .._engine._stray import see_framework_error
-from .._engine._wire import Object
+from .._ending._errors import is_error
+from .._ending._stray import see_framework_error
+from .._json._sparse import Scalar, Shallow, sparse
+from .._json._wire import Object
+from .._reading._fast_path import FastPathRule
+from .._reading._progress import Progress
+from .._reading._protocol import Protocol
 from ._shapes import EVENT, TERMINALS, WATCHED_RESPONSES_SHAPE, WatchedEvent, WatchedResponse
 
 # Any feed may name an event "response.ready", so a name alone must be one of the API's own.

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..._backend import Frame
-from .._engine._failure import WrongShapeError, raise_if_reported
-from .._engine._fast_path import FastPathRule, Sink, rule_with_logprobs
-from .._engine._json import is_blank, is_empty, loads, present
-from .._engine._options import ReplyOptions
-from .._engine._output import OutputLimit
-from .._engine._progress import Progress
-from .._engine._reader import UpstreamReader
-from .._engine._wire import Object
-from .._engine._writer import Writer
+from .._ending._failure import WrongShapeError, raise_if_reported
+from .._json._codec import is_blank, is_empty, loads, present
+from .._json._wire import Object
+from .._output._limits import OutputLimit
+from .._output._options import ReplyOptions
+from .._output._writer import Writer
+from .._reading._fast_path import FastPathRule, Sink, rule_with_logprobs
+from .._reading._progress import Progress
+from .._reading._reader import UpstreamReader
 from ._calls import ResponsesCalls
 from ._items import Items, ItemState
 from ._progress import RESPONSES_IN_FULL, see_response
@@ -133,7 +133,7 @@ class ResponsesReader(UpstreamReader):
     # The response
 
     def _on_progress(self, event: Event) -> None:
-        response, writer = _required(event.response), self._writer
+        response, writer = _required(event.response), self._writer_off_fast_path()
         writer.date(response.created_at)
         if response.id and not writer.started:
             writer.start()
@@ -141,7 +141,7 @@ class ResponsesReader(UpstreamReader):
     def _on_terminal(self, event: Event) -> None:
         self._on_progress(event)
         response = _required(event.response)
-        self._writer.moderate(response.moderation)
+        self._writer_off_fast_path().moderate(response.moderation)
         everything = response.output or ()
         output = [item for item in map(_known, everything) if item]
         unseen = len(everything) - len(output) - max(self._hosted_added, self._hosted_done)
@@ -197,7 +197,7 @@ class ResponsesReader(UpstreamReader):
             self._carry(_replay(item))
 
     def _carry(self, reasoning: Object) -> None:
-        self._writer.carry(reasoning)
+        self._writer_off_fast_path().carry(reasoning)
 
     def _find(self, item_type: str, event: Event) -> ItemState:
         return self._items.find(item_type, event.item_id, event.output_index)

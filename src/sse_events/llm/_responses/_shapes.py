@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import Raw, convert, structs
 from msgspec.json import Decoder
 
-from .._engine._fast_path import Shape, all_fixed
-from .._engine._json import load_field
-from .._engine._sparse import Scalar, Shallow
-from .._engine._wire import NULL, Logprob, Number, TokenCounts, Wire, with_fields
+from .._json._codec import load_field
+from .._json._sparse import Scalar, Shallow
+from .._json._wire import NULL, Logprob, Number, TokenCounts, Wire, with_fields
+from .._reading._fast_path import Shape, all_fixed
 from ._call_kinds import CALL_KINDS
 
 TERMINALS = {

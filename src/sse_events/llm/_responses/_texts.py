@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from .._engine._citations import keep_citation, url_citation
-from .._engine._fast_path import Sink
-from .._engine._json import dumps
-from .._engine._options import ReplyOptions
-from .._engine._output import OutputLimit, Table, Text
-from .._engine._progress import Progress
-from .._engine._reader import Steps, WriterUser
-from .._engine._wire import Logprob
-from .._engine._writer import TextKind, Writer
+from .._json._codec import dumps
+from .._json._wire import Logprob
+from .._output._citations import keep_citation, url_citation
+from .._output._limits import OutputLimit, Table, Text
+from .._output._options import ReplyOptions
+from .._output._writer import TextKind, Writer
+from .._reading._fast_path import Sink
+from .._reading._progress import Progress
+from .._reading._reader import Steps, WriterUser
 from ._items import ItemState, PartKey, PartState
 from ._messages import Messages
 from ._shapes import Item, Part
@@ -183,9 +183,9 @@ class ResponsesTexts(WriterUser):
             if not part.is_answer or identity in part.citations:
                 return True
             part.citations.put(identity, None)
-            self._writer.cite(citation, part.offset)
+            self._writer_off_fast_path().cite(citation, part.offset)
         offset = state.parts[key].offset if key in state.parts else self._answer_length
-        keep_citation(self._writer, annotation, offset)
+        keep_citation(self._writer_off_fast_path(), annotation, offset)
         return citation is not None
 
     def send_announced(self, state: ItemState) -> None:

@@ -9,14 +9,14 @@ Invariants:
 
 from msgspec import Raw
 
-from .._engine._failure import Failure
-from .._engine._json import dumps, present
-from .._engine._options import ReplyOptions, Tool
-from .._engine._output import ItemList, OutputLimit, Text
-from .._engine._progress import Progress
-from .._engine._reasoning import ReasoningState, pack
-from .._engine._wire import Logprob, Object, UrlCitation
-from .._engine._writer import B, Call, TextKind, WireWriter
+from .._ending._failure import Failure
+from .._json._codec import dumps, present
+from .._json._wire import Logprob, Object, UrlCitation
+from .._output._limits import ItemList, OutputLimit, Text
+from .._output._options import ReplyOptions, Tool
+from .._output._reasoning import ReasoningState, pack
+from .._output._writer import B, Call, TextKind, WireWriter
+from .._reading._progress import Progress
 from ._call_kinds import CALL_KINDS, CUSTOM, FUNCTION
 from ._events import PART_KINDS, Events, OutputCall, OutputPart
 

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from ..._engine._json import pick, present
-from ..._engine._options import ReplyOptions
-from ..._engine._wire import Object
+from ..._json._codec import pick, present
+from ..._json._wire import Object
+from ..._output._options import ReplyOptions
 from .._fields import DroppedNames, RequestError, read, refuse
 from .._repairs import output_limit, refuses_max_tokens, upstream_model
 from .._request_json import check_reasoning_values, peek

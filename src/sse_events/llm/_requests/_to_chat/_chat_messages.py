@@ -1,7 +1,7 @@
 """Writes a conversation as Chat messages."""
 
 from ..._chat._history import assistant_message
-from ..._engine._wire import Object
+from ..._json._wire import Object
 from .._conversation import MISSING_RESULT, AssistantTurn, Conversation
 
 Parts = list[Object]

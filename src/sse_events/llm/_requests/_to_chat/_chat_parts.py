@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from ..._engine._json import present
-from ..._engine._wire import Object
+from ..._json._codec import present
+from ..._json._wire import Object
 from .._fields import RequestError
 
 _TEXT_TYPES = ("input_text", "output_text", "text", "refusal", "summary_text", "reasoning_text")

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ..._engine._json import present
-from ..._engine._options import Tool
-from ..._engine._wire import Object
+from ..._json._codec import present
+from ..._json._wire import Object
+from ..._output._options import Tool
 from ..._responses._call_kinds import CALL_KINDS, CallKind
 from .._fields import DroppedNames, RequestError, read
 from .._repairs import object_schema

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Raw, ValidationError, convert
 
-from ..._engine._json import dumps
-from ..._engine._wire import Object
+from ..._json._codec import dumps
+from ..._json._wire import Object
 from .._request_json import peek
 
 # Several events carry all of it, and an open stream holds it. Real agents send under 200 KiB.

@@ -5,11 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from ..._chat._history import call_entry
-from ..._engine._arguments import object_arguments
-from ..._engine._json import dumps
-from ..._engine._options import Tool
-from ..._engine._reasoning import ReasoningState, unpack
-from ..._engine._wire import Object
+from ..._json._codec import dumps
+from ..._json._wire import Object
+from ..._output._arguments import object_arguments
+from ..._output._options import Tool
+from ..._output._reasoning import ReasoningState, unpack
 from ..._responses._call_kinds import CALL_KINDS, CallKind
 from .._fields import DroppedNames, RequestError, read
 from ._chat_messages import ChatMessages

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from ..._engine._json import dumps
-from ..._engine._options import Tool
+from ..._json._codec import dumps
+from ..._output._options import Tool
 
 _MAX_NAME = 64
 _NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")

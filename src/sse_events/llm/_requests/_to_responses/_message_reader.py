@@ -5,11 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from ..._chat._reasoning import TEXT_FIELDS
-from ..._engine._arguments import object_arguments
-from ..._engine._custom_input import unwrap_input
-from ..._engine._json import pick
-from ..._engine._reasoning import unpack
-from ..._engine._wire import Object
+from ..._json._codec import pick
+from ..._json._wire import Object
+from ..._output._arguments import object_arguments
+from ..._output._custom_input import unwrap_input
+from ..._output._reasoning import unpack
 from ..._responses._call_kinds import CUSTOM, FUNCTION
 from .._conversation import AssistantTurn
 from .._fields import DroppedNames, RequestError, read

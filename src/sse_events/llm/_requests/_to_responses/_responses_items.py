@@ -4,7 +4,7 @@ import hashlib
 from itertools import groupby
 from operator import itemgetter
 
-from ..._engine._json import dumps
+from ..._json._codec import dumps
 from .._conversation import MISSING_RESULT, AssistantTurn, Conversation
 from ._responses_parts import Content, joined
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from ..._engine._json import pick, present
-from ..._engine._wire import Object
+from ..._json._codec import pick, present
+from ..._json._wire import Object
 from .._fields import DroppedNames, RequestError, read
 
 Content = str | list[Object]

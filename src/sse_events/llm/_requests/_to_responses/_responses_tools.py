@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..._engine._json import present
-from ..._engine._wire import Object
+from ..._json._codec import present
+from ..._json._wire import Object
 from .._fields import RequestError
 from .._repairs import object_schema
 

@@ -1,0 +1,1 @@
+"""How a response ends: the judge, outcomes, finish reasons and reported errors."""

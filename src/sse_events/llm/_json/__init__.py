@@ -1,0 +1,1 @@
+"""JSON as every protocol needs it: decoded, measured, or read in part."""

@@ -1,0 +1,1 @@
+"""Where a response's output goes: the `Writer` interface, and what its writers share."""

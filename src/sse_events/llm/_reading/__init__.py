@@ -1,0 +1,1 @@
+"""From frames to payloads, and the `Reader` interface. It imports no protocol."""

@@ -1,0 +1,313 @@
+"""Turns an upstream's chunks into typed payloads, and counts them. Every relay reads through this.
+
+A frame that fits the current template is taken by the fast path. Any other is read in full: it is
+decoded, told to `Progress` and yielded. The caller uses it, and then calls `learn` or drops
+the template.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
+
+from msgspec import ValidationError, structs
+
+from ..._backend import Assembler, Frame, Reader
+from ..._errors import AssemblerClosedError, SizeLimitError
+from ..._model import NO_LIMIT, Disposition
+from ..._unfinished import unfinished_frame
+from .._ending._errors import reports_error
+from .._ending._failure import WRONG_SHAPE, cause_of
+from .._ending._stray import see_stray_error, see_unfinished_error, stray_body
+from .._json._codec import NotJSONError, loads
+from .._json._wire import Wire
+from ._fast_path import FastPath, FastPathRule
+from ._progress import Progress
+from ._protocol import Protocol
+from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
+
+# A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
+_MAX_LISTED_BYTES = 64 * 1024
+# The most bytes that a usual frame has around its data, its event's name and its id. Only a frame
+# with more is searched for a stray error.
+_DATA_LINE = len(b"data: \r\n\r\n")
+_EVENT_LINE = len(b"event: \r\n")
+_ID_LINE = len(b"id: \n")
+_BRACE = ord("{")
+
+# A payload is its protocol's struct, or one of these three.
+DONE = object()
+
+
+class NotJSON(NamedTuple):
+    cause: str
+
+
+class WrongShape(NamedTuple):
+    value: Any  # The payload's outline.
+    cause: str = WRONG_SHAPE
+
+
+# The payloads that were read in full, each with its frame. They are read as they are asked for,
+# so a caller that stops early leaves the rest of the chunk uncounted, and must call `cancel`.
+Payloads = Iterable[tuple[Any, Frame]]
+
+
+class PayloadReader:
+    """With `recognise`, `protocol` is a stand-in until that finds the stream's own."""
+
+    def __init__(
+        self,
+        protocol: Protocol,
+        max_frame_bytes: int | None,
+        max_line_bytes: int | None,
+        clock: Callable[[], float],
+        recognise: Callable[[Any, str | None], Protocol | None] | None = None,
+    ) -> None:
+        self.stats = Stats()
+        self.progress = Progress(self.stats)
+        self.disposition: Disposition | None = None  # How the framing ended, once it has.
+        self._assembler = Assembler(max_frame_bytes, max_line_bytes)
+        self._clock = clock
+        self._started = clock()
+        self._last_frame_at = 0.0
+        max_bytes = min(max_frame_bytes or NO_LIMIT, max_line_bytes or NO_LIMIT, NO_LIMIT)
+        # A relay tries this before `feed` or `read`, to save the cost of their Python call.
+        self.fast = FastPath(
+            self.stats, self.progress, self._assembler, clock, self._started, max_bytes
+        )
+        self.protocol = protocol
+        self._recognise = recognise
+        # Of the last payload: its type, and how much had been skipped before it.
+        self._event_type, self._skipped = "", 0
+        if recognise is None:
+            self.progress.see_protocol(protocol.name, protocol.ends_with_done)
+
+    @property
+    def fast_frames(self) -> int:
+        """How many frames the fast path has taken."""
+        return self.fast.taken
+
+    def feed(self, chunk: bytes) -> Payloads:
+        """Count a chunk, and read its frames unless the assembler has closed."""
+        if not chunk:
+            return ()
+        stats, progress, clock = self.stats, self.progress, self._clock
+        now = clock() - self._started
+        if not stats.bytes:
+            stats.time_to_first_byte = now
+        elif now - progress.elapsed > stats.longest_gap:
+            stats.longest_gap = now - progress.elapsed
+        if not self._assembler.buffered_bytes:  # The last chunk, perhaps a fast one, ended a frame.
+            self._last_frame_at = progress.elapsed
+        progress.elapsed = now
+        stats.bytes += len(chunk)
+        try:
+            small = len(chunk) <= _MAX_LISTED_BYTES
+            frames = self._assembler.feed(chunk) if small else self._frames_of(chunk)
+        except (SizeLimitError, AssemblerClosedError):
+            frames = []
+        return self.read(frames) if frames or self._assembler.disposition else ()
+
+    def read(self, frames: Iterable[Frame]) -> Payloads:
+        """Read complete frames, which came with the last chunk."""
+        stats, fast = self.stats, self.fast
+        before = stats.frames
+        try:
+            for frame in frames:
+                if fast.take(frame):
+                    continue
+                raw = frame.raw
+                if raw.isspace():  # A chunk may be millions of these, so they cost no call.
+                    stats.frames += 1
+                    continue
+                data, event = frame.data, frame.event
+                rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
+                if rest > _DATA_LINE and data and frame.id:
+                    rest -= len(frame.id) + _ID_LINE
+                if rest > _DATA_LINE and self._read_stray_error(frame):
+                    yield WrongShape(None), frame
+                elif data is None:
+                    stats.frames += 1
+                elif fast.take_payload(frame):
+                    continue
+                elif (payload := self._read_data(data, event)) is not None:
+                    yield payload, frame
+        finally:
+            if stats.bytes and stats.frames > before:  # An answer feeds no chunks, so has no times.
+                self._time_frames(before)
+        if self._assembler.disposition is not None:
+            self.cancel()
+
+    def learn(self, payload: Any, frame: Frame, rule: FastPathRule | None) -> None:
+        """The last payload has been used. With a rule, its frame may become the template."""
+        stats, progress, protocol = self.stats, self.progress, self.protocol
+        if (
+            rule
+            and not (progress.verdict or stats.event_types_truncated)
+            and isinstance(payload, Wire)
+            and protocol.is_routine(progress, payload)
+        ):
+            if protocol.hooks and (hooks := protocol.hooks(progress, payload)):
+                rule = structs.replace(rule, hooks=rule.hooks | hooks)
+            self.fast.learn(frame, rule, self._event_type, stats.skipped - self._skipped)
+        else:
+            self.fast.forget()
+
+    def finish(self) -> Payloads:
+        """The body ended. Its last frame may have waited for that."""
+        if self.disposition is not None:
+            return ()
+        unfinished = unfinished_frame(self._assembler)
+        ending = self._assembler.finish()
+        if unfinished and ending.discarded_bytes:
+            self.see_unfinished(unfinished)
+        self._end(ending.disposition, ending.discarded_bytes)
+        self.fast.forget()
+        return self.read(ending.frames) if ending.frames else ()
+
+    def cancel(self) -> None:
+        """Stop. Leaving between frames after the terminal is how most good streams end."""
+        self.fast.forget()
+        if self.disposition is None:
+            assembler = self._assembler
+            between_frames = not (assembler.disposition or assembler.buffered_bytes)
+            whole = between_frames and self.progress.verdict is not None
+            ending = assembler.finish() if whole else assembler.cancel()
+            self._end(ending.disposition, ending.discarded_bytes)
+
+    def stop_framing(self) -> None:
+        """The body is not an event stream. From now on, chunks are only counted."""
+        self._assembler.finish()
+        self._end(Disposition.COMPLETE, 0)
+
+    def see_unfinished(self, frame: Frame) -> None:
+        """The body ended inside this frame. It is searched only for an error."""
+        if self.progress.verdict is None:
+            see_unfinished_error(self.progress, frame)
+
+    def see_malformed(self, cause: str) -> None:
+        """The frame that was read last is malformed. A JSON body has no frames, so no number."""
+        if self.stats.malformed_cause is None:
+            self.stats.malformed_frame = self.stats.frames or None
+            self.stats.malformed_cause = cause
+
+    def _frames_of(self, chunk: bytes) -> Iterator[Frame]:
+        with suppress(SizeLimitError, AssemblerClosedError):
+            yield from Reader(self._assembler).view(iter([chunk]), nullcontext(), ())
+
+    def _time_frames(self, before: int) -> None:
+        """Update the gaps for the frames past the first `before`. Those of one chunk have none."""
+        stats, now = self.stats, self.progress.elapsed
+        gap = now - self._last_frame_at if before else 0.0
+        self._last_frame_at = now
+        if gap > stats.longest_frame_gap:
+            stats.longest_frame_gap = gap
+        if stats.frames > 1:
+            stats.last_frame_gap = gap if stats.frames == before + 1 else 0.0
+
+    def _end(self, disposition: Disposition, discarded_bytes: int) -> None:
+        self.disposition = self.stats.disposition = disposition
+        self.stats.discarded_bytes = discarded_bytes
+        self.stats.stopped_watching = disposition is Disposition.SIZE_LIMIT
+
+    def _read_data(self, data: bytes, event: str | None) -> Any:
+        """Count an event, and return its payload, which is None if it is blank."""
+        stats, progress = self.stats, self.progress
+        stats.frames += 1
+        if not stats.events:
+            stats.time_to_first_event = progress.elapsed
+        stats.events += 1
+        payload: Any
+        named = None  # The event type that the payload gives itself.
+        if not (data and data[0] == _BRACE) and (word := data.strip()) in (b"", b"[DONE]"):
+            payload = DONE if word else None
+            if word:
+                progress.see_done()
+        else:
+            try:
+                payload = loads(data, self.protocol.decoder)
+                if progress.protocol is None and self._identify(payload, event):
+                    payload = loads(data, self.protocol.decoder)
+            except NotJSONError as error:
+                payload = self._see_not_json(error, event)
+            except ValidationError as error:
+                payload, named = self._decode_wrong_shape(data, event, error)
+            else:
+                stats.json_events += 1
+                named = self.protocol.see(progress, payload, data, event)
+        kind = event or named or "message"
+        counts = stats.event_types
+        count = counts.get(kind, 0)
+        if count or (len(counts) < MAX_TYPES and len(kind) <= MAX_TYPE_BYTES and kind.isascii()):
+            counts[kind] = count + 1
+        else:
+            kind = self._count_odd_type(kind)
+        self._event_type = stats.last_event_type = kind
+        if payload is None:
+            self.fast.forget()
+            return None
+        if kind == "error" and progress.protocol:
+            progress.see_error()
+        if progress.failed:
+            progress.see_report(data)
+        self._skipped = stats.skipped
+        return payload
+
+    def _identify(self, outline: Any, event: str | None) -> bool:
+        """Follow the protocol that this payload shows, and return whether it shows one."""
+        protocol = self._recognise(outline, event) if self._recognise else None
+        if protocol:
+            self.protocol = protocol
+            self.progress.see_protocol(protocol.name, protocol.ends_with_done)
+        return protocol is not None
+
+    # What only a faulty stream reaches
+
+    def _read_stray_error(self, frame: Frame) -> bool:
+        """Whether the extra lines of a frame are an error. If so, the frame is counted here."""
+        stray = stray_body(frame.raw)
+        if stray is None:
+            return False
+        if self.progress.protocol is None and frame.data:  # More is an error in an LLM's stream.
+            with suppress(ValueError):
+                self._identify(loads(frame.data, self.protocol.decoder), frame.event)
+        if not see_stray_error(self.progress, *stray):
+            return False
+        if frame.data is None:
+            self.stats.frames += 1
+        else:
+            self._read_data(frame.data, frame.event)  # It is only counted.
+        return True
+
+    def _decode_wrong_shape(
+        self, data: bytes, event: str | None, mismatch: ValidationError
+    ) -> tuple[Any, str | None]:
+        try:
+            outline = loads(data, self.protocol.outline_decoder)
+        except (NotJSONError, ValidationError) as error:  # Or a number that no float holds.
+            return self._see_not_json(error, event), None
+        self.stats.json_events += 1
+        if reports_error(outline, data, is_llm=self.progress.protocol is not None):
+            self.progress.see_error()
+        kind = outline.get("type") if isinstance(outline, dict) else None
+        kind = kind if kind and isinstance(kind, str) else event
+        named = self.protocol.see_wrong_shape(self.progress, outline, kind)
+        return WrongShape(outline, cause_of(mismatch)), named
+
+    def _see_not_json(self, error: Exception, event: str | None) -> NotJSON:
+        """Data that is not JSON is malformed only in an LLM's stream, outside an error event."""
+        cause = cause_of(error)
+        if self.progress.protocol is None:
+            self.progress.see_content()
+        elif self.progress.verdict is None and event != "error":
+            self.see_malformed(cause)
+        return NotJSON(cause)
+
+    def _count_odd_type(self, kind: str) -> str:
+        """Count a type that may be too long or one too many, and return it as the stats have it."""
+        counts, kind = self.stats.event_types, clip(kind, MAX_TYPE_BYTES)
+        if kind in counts or len(counts) < MAX_TYPES:
+            counts[kind] = counts.get(kind, 0) + 1
+        else:
+            self.stats.event_types_truncated = True
+        return kind
