@@ -1,8 +1,8 @@
 """Streams from HTTP clients. No client is imported here: each is recognised by its response."""
 
 from .. import _pickles
+from ._dropins._accelerate import accelerate
 from ._dropins._install import install, uninstall
-from ._dropins._sdks import accelerate
 from ._errors import ReconnectError, ResponseError, UnsupportedClientError
 from ._feeds import AsyncFeed, Feed
 from ._open import aopen_stream, open_stream
