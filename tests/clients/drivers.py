@@ -88,7 +88,7 @@ async def client(kind, trust=None, proxy=None, http2=False):
 
 
 @asynccontextmanager
-async def opener(kind, trust=None):
+async def opener(kind, trust=None, http2=False):
     """Yields `await open(url, **options)`, which returns a stream."""
 
     async def open(url, **options):
@@ -98,5 +98,5 @@ async def opener(kind, trust=None):
             response = error
         return await settle((open_stream if kind in SYNC else aopen_stream)(response, **options))
 
-    async with client(kind, trust) as get:
+    async with client(kind, trust, http2=http2) as get:
         yield open

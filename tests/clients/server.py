@@ -3,7 +3,8 @@
 import select
 import socket
 import threading
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -138,3 +139,32 @@ def serve_http2(listener, first, last):
                     for stream in streams if len(streams) == 3 else ():
                         connection.send_data(stream, last, end_stream=True)
             sock.sendall(connection.data_to_send())
+
+
+@contextmanager
+def http2_heartbeats(first):
+    """The URL of a server for one connection. Each request gets `first`, and then comments."""
+
+    def serve():
+        sock, _ = listener.accept()
+        connection = h2.connection.H2Connection(h2.config.H2Configuration(client_side=False))
+        connection.initiate_connection()
+        streams, deadline = [], time.monotonic() + 20
+        with sock, suppress(OSError):
+            while time.monotonic() < deadline:
+                if not select.select([sock], [], [], 0.02)[0]:
+                    for stream in streams:
+                        connection.send_data(stream, b":\n\n")
+                elif data := sock.recv(65536):
+                    for event in connection.receive_data(data):
+                        if isinstance(event, h2.events.RequestReceived):
+                            streams.append(event.stream_id)
+                            connection.send_headers(streams[-1], [(":status", "200"), *SSE.items()])
+                            connection.send_data(streams[-1], first)
+                else:
+                    return
+                sock.sendall(connection.data_to_send())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"

@@ -36,7 +36,7 @@ from sse_events.clients import (
     open_stream,
 )
 from tests.clients.drivers import ASYNC, SYNC, client, each_client, each_client_but, opener
-from tests.clients.server import DROP, HANG, SSE, Reply, serve_http2
+from tests.clients.server import DROP, HANG, SSE, Reply, http2_heartbeats, serve_http2
 from tests.twins import END, close, collect, entered, iterate, on_loop, pull, settle
 
 A, B, FINAL = b"data: a\n\n", b"data: b\n\n", b"data: [DONE]\n\n"
@@ -441,6 +441,43 @@ async def test_closing_one_http2_stream_spares_the_others(kind):
                 assert await texts(done) == ["a"]
             await close(await get())
             assert [frame.text for frame in await collect(kept)] == ["a", "[DONE]", "b"]
+
+
+@each_client_but("requests", "urllib3", "urllib", "aiohttp")
+@on_loop
+async def test_close_ends_a_read_over_http2_by_the_next_chunk(kind):
+    with http2_heartbeats(A) as url:
+        async with opener(kind, http2=True) as open:
+            stream, rest = await open(url), []
+            events = stream.events()
+            assert (await pull(events)).data == "a"
+            with promptly():
+                async with anyio.create_task_group() as tasks:
+                    if kind in SYNC:
+                        tasks.start_soon(anyio.to_thread.run_sync, rest.extend, events)
+                    else:
+                        tasks.start_soon(collect, events, rest)
+                    await anyio.sleep(0.05)
+                    await close(stream)
+            assert (rest, stream._close) == ([], [])
+
+
+@each_client
+@pytest.mark.parametrize("late", [False, True], ids=["during a read", "before the first read"])
+@on_loop
+async def test_a_bad_chunk_size_gives_the_frames_before_it_then_the_clients_error(
+    kind, server, late
+):
+    by_hand, gate, got = {**SSE, "Transfer-Encoding": "chunked"}, threading.Event(), []
+    steps = [gate, b"9\r\n%b\r\n" % A, 0.01, b"zz\r\n", HANG]
+    async with client(kind) as get:
+        response = await settle(get(server.script(Reply(steps, 200, by_hand, "close"))))
+        gate.set()
+        await anyio.sleep(0.05 if late else 0)
+        stream = await settle((open_stream if kind in SYNC else aopen_stream)(response))
+        with promptly(), pytest.raises(CUT_ERRORS[kind.split()[0]]):
+            await texts(stream, got)
+    assert got == ["a"]
 
 
 def test_a_response_that_was_read_already_gives_its_frames(server):

@@ -1,12 +1,12 @@
 """Streams over HTTP responses: the checks before the body, and the drain after `DONE`."""
 
-import re
 import threading
 import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any, Self, TypedDict, Unpack
 
+from .._http import EVENT_STREAM, is_event_stream
 from .._streams._async import AsyncStream
 from .._streams._base import OnIncomplete
 from .._streams._loops import run_at_most, running_trio
@@ -49,10 +49,8 @@ def _why_not_a_stream(response: Response, check_content_type: bool) -> str | Non
     if response.status == NO_CONTENT:
         return None
     content_type = response.headers.get("content-type", "")
-    # Parameters follow a semicolon, and a header that was sent twice is joined with a comma.
-    media_type = re.split("[;,]", content_type)[0].strip().lower()
-    if check_content_type and media_type != "text/event-stream":
-        return f"expected Content-Type text/event-stream, got {content_type[:100]!r}"
+    if check_content_type and not is_event_stream(content_type):
+        return f"expected Content-Type {EVENT_STREAM}, got {content_type[:100]!r}"
     encoding = response.headers.get("content-encoding", "")
     if not response.decompresses and encoding.lower() not in ("", "identity"):
         return f"this client cannot decompress Content-Encoding {encoding[:100]!r}"
@@ -100,7 +98,7 @@ class ResponseStream(Stream):
     def _wake(self) -> bool:
         if wake := self._response.wake:
             wake()
-        return wake is not None
+        return wake is not None or self._response.multiplexed
 
     def _drain(self) -> None:
         if _is_worth_draining(self._response):
@@ -135,6 +133,12 @@ class AsyncResponseStream(AsyncStream):
                 body = await self._read_briefly(ERROR_SECONDS)
                 raise ResponseError(problem, response.status, response.headers, body)
         return self
+
+    async def aclose(self) -> None:
+        if self._response.multiplexed and self._reader.reading:
+            self._reader.closed = True  # The view closes the response on its way out.
+        else:
+            await super().aclose()
 
     async def _drain(self) -> None:
         if _is_worth_draining(self._response):

@@ -37,6 +37,9 @@ class Response:
     close: Callable[[], object]
     wake: Waker | None = None
     pooled: bool = False  # Whether the connection is reused only if the body is read to its end.
+    # Over HTTP/2, httpx drops what comes for a closed response, so a waiting read would never end.
+    # The close is left to the reader, who sees it with the next chunk.
+    multiplexed: bool = False
     decompresses: bool = True
     nests_generators: bool = False  # Whether `chunks` wraps async generators that trio needs ended.
 
@@ -155,13 +158,22 @@ def _own_connection(response: Any) -> Any:
     return response.extensions.get("network_stream")
 
 
+def _is_multiplexed(response: Any) -> bool:
+    return "network_stream" in response.extensions and response.http_version == "HTTP/2"
+
+
 def _from_httpx(response: Any) -> Response:
     connection = _own_connection(response)
     sock = connection and connection.get_extra_info("socket")
     wake = Waker(sock).disarm_on(response, "close") if sock else None
-    chunks = read_httpx(response)
     return Response(
-        response.status_code, response.headers, chunks, response.close, wake, bool(wake)
+        response.status_code,
+        response.headers,
+        read_httpx(response),
+        response.close,
+        wake,
+        pooled=bool(wake),
+        multiplexed=_is_multiplexed(response),
     )
 
 
@@ -177,6 +189,7 @@ def from_async_httpx(response: Any) -> Response:
         aread_httpx(response),
         close,
         pooled=_own_connection(response) is not None,
+        multiplexed=_is_multiplexed(response),
         nests_generators=on_socket,
     )
 
@@ -269,8 +282,27 @@ def _read_urllib(response: Any) -> Iterator[bytes]:
 
 
 def _from_aiohttp(response: Any) -> Response:
+    if (protocol := getattr(response.connection, "protocol", None)) is not None:
+        _pass_on_parser_errors(protocol, response.content)
     chunks = _read_aiohttp(response)
     return Response(response.status, response.headers, chunks, response.close, pooled=True)
+
+
+def _pass_on_parser_errors(protocol: Any, content: Any) -> None:
+    """aiohttp tells only the connection of a bad chunk, and leaves the body's reader waiting."""
+    from aiohttp import ClientPayloadError
+    from aiohttp.http_exceptions import HttpProcessingError
+
+    def fail_body(error: BaseException | None) -> None:
+        if isinstance(error, HttpProcessingError) and not (content.is_eof() or content.exception()):
+            content.set_exception(ClientPayloadError(f"Response payload is malformed: {error!r}"))
+
+    def set_exception(error: BaseException, *cause: BaseException) -> None:
+        type(protocol).set_exception(protocol, error, *cause)
+        fail_body(error)
+
+    protocol.set_exception = set_exception
+    fail_body(protocol.exception())
 
 
 async def _read_aiohttp(response: Any) -> AsyncIterator[bytes]:
