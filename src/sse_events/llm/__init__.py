@@ -7,6 +7,7 @@ from ._converters import ChatToResponses, ResponsesToChat
 from ._ending._errors import ErrorResponse, translate_error
 from ._ending._outcome import BrokenStreamError, Outcome, Reason
 from ._exchange import Exchange, translate_request
+from ._output._media import Media
 from ._passthrough import Passthrough
 from ._pump import pump
 from ._reading._stats import Stats
@@ -24,6 +25,7 @@ __all__ = [
     "Delta",
     "ErrorResponse",
     "Exchange",
+    "Media",
     "Outcome",
     "Passthrough",
     "Reason",

@@ -6,7 +6,8 @@ import pickle
 import pytest
 from fastapi.encoders import jsonable_encoder
 
-from sse_events.llm import Answer, AnswerError, Citation, Reason, ToolCall, Usage
+from sse_events.llm import Answer, AnswerError, Citation, Media, Reason, ToolCall, Usage
+from sse_events.llm._answer._retryable import is_out_of_credit
 
 ANSWER = Answer(
     text="Hi",
@@ -16,6 +17,7 @@ ANSWER = Answer(
     history=[{"role": "assistant"}],
     citations=[Citation("https://a.example", "A", 0, 2, {"n": 1})],
     raw_usage={"cost": 0.5},
+    media=[Media("image/png", b"\x89PNG", None, {"n": 2})],
 )
 
 
@@ -30,20 +32,32 @@ def test_usage_can_be_summed_with_answers_that_have_none():
     assert None + Usage(1) == Usage(1)
 
 
-def test_usage_still_joins_a_plain_tuple():
-    assert ("m",) + Usage(1) + ("x",) == ("m", 1, None, None, None, None, None, "x")  # noqa: RUF005
+@pytest.mark.parametrize("other", [1, ("x",)])
+def test_usage_adds_only_to_usage(other):
     with pytest.raises(TypeError):
-        1 + Usage(1)
+        Usage(1) + other
+
+
+def test_a_call_keeps_its_namespace_and_unpacks_as_three_values():
+    call = ToolCall("a", "read", "{}", namespace="files")
+    assert [*call] == ["a", "read", "{}"]
+    assert repr(call) == "ToolCall(id='a', name='read', arguments='{}', namespace='files')"
+    copies = pickle.loads(pickle.dumps(call)), copy.copy(call), call._replace(id="b")
+    assert [each.namespace for each in copies] == ["files"] * 3
+    assert ToolCall("a", "read", "{}").namespace is None
 
 
 def test_as_dict_has_json_types_by_name_at_every_depth():
     fields = ANSWER.as_dict()
     assert json.loads(json.dumps(fields)) == jsonable_encoder(fields) == fields
     assert list(fields) == [field.name for field in dataclasses.fields(Answer)]
-    assert fields["calls"] == [{"id": "a", "name": "f", "arguments": "{}"}]
+    assert fields["calls"] == [{"id": "a", "name": "f", "arguments": "{}", "namespace": None}]
     assert fields["usage"]["output_tokens"] == 2
     assert fields["citations"] == [
         {"url": "https://a.example", "title": "A", "start": 0, "end": 2, "raw": {"n": 1}}
+    ]
+    assert fields["media"] == [
+        {"mime_type": "image/png", "data": "iVBORw==", "url": None, "raw": {"n": 2}}
     ]
     assert Answer().as_dict()["usage"] is None
 
@@ -61,7 +75,7 @@ def test_an_interruption_is_retryable_and_a_limit_or_a_close_is_not(reason):
 
 PASSING = (
     "server_error overloaded_error api_error rate_limit_exceeded 429 503 529 UNAVAILABLE 1234 "
-    "load_balancer_error"
+    "load_balancer_error token_quota_exceeded Throttling.RateQuota"
 )
 LASTING = (
     "context_length_exceeded insufficient_quota invalid_request_error authentication_error "
@@ -75,3 +89,19 @@ LASTING = (
 def test_a_reported_error_is_retryable_unless_its_code_names_a_lasting_fault(code):
     error = AnswerError(Reason.UPSTREAM_ERROR, "", code, Answer())
     assert error.retryable is (code in PASSING.split())
+
+
+@pytest.mark.parametrize(
+    ("error", "is_spent"),
+    [
+        ({"type": "insufficient_quota", "code": "insufficient_quota"}, True),
+        ({"type": "usage_limit_reached"}, True),
+        ({"type": "insufficient_quota", "code": "429"}, True),
+        ({"type": "invalid_request_error", "code": "rate_limit_exceeded"}, False),
+        ({"type": "too_many_tokens_error", "code": "token_quota_exceeded"}, False),
+        ({"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Check your quota."}, False),
+        ("Slow down", False),
+    ],
+)
+def test_a_spent_account_is_told_from_a_rate_limit(error, is_spent):
+    assert is_out_of_credit(json.dumps({"error": error}).encode()) is is_spent

@@ -25,6 +25,10 @@ class CallSoFar:
         return whole_characters(self._call.name)
 
     @property
+    def namespace(self) -> str | None:
+        return self._call.namespace and whole_characters(self._call.namespace)
+
+    @property
     def arguments(self) -> str:
         return self._arguments()
 

@@ -1,13 +1,16 @@
 """What a reader of an answer is given."""
 
 import json
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from ..._controls import spell_controls
 from ..._errors import SSEError
 from .._ending._outcome import Reason
+from .._output._media import Media
+from .._protocols import PROTOCOLS
 from ._retryable import is_retryable
 
 DeltaKind = Literal["text", "reasoning", "refusal", "arguments"]
@@ -22,12 +25,37 @@ class Delta(NamedTuple):
     call: int | None = None  # For arguments: which call, counted from 0 in the order they began.
 
 
-class ToolCall(NamedTuple):
-    """A call that the model finished writing."""
-
+class _CallFields(NamedTuple):
     id: str
     name: str
     arguments: str
+
+
+class ToolCall(_CallFields):
+    """A call that the model finished writing. It unpacks as its id, name and arguments."""
+
+    def __new__(cls, id: str, name: str, arguments: str, namespace: str | None = None) -> Self:
+        call = tuple.__new__(cls, (id, name, arguments))
+        if namespace is not None:
+            vars(call)["namespace"] = namespace
+        return call
+
+    @property
+    def namespace(self) -> str | None:
+        """The group that the tool is in: Responses' `namespace`, or Anthropic's `toolset_name`."""
+        return vars(self).get("namespace")
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"namespace": self.namespace}
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | changes)
+
+    __replace__ = _replace
+
+    def __repr__(self) -> str:
+        shown = super().__repr__()
+        return f"{shown[:-1]}, namespace={self.namespace!r})" if self.namespace else shown
 
     def json(self) -> Any:
         """The arguments, decoded. Raises `ValueError` if the model did not write valid JSON."""
@@ -59,7 +87,7 @@ class Usage(NamedTuple):
         if other is None:
             return self
         if not isinstance(other, Usage):
-            return tuple.__add__(self, other)
+            return NotImplemented
         return Usage._make(map(_add_counts, self, other))
 
     def __radd__(self, other: int | None) -> "Usage":
@@ -106,14 +134,42 @@ class Answer(_Lazy):
     citations: list[Citation] = field(default_factory=list, repr=False)
     # The server's own object, which may have a cost.
     raw_usage: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    media: list[Media] = field(default_factory=list, repr=False)
+
+    def results(self, outputs: Mapping[str, object]) -> list[dict[str, Any]]:
+        """What to append after `history`, given each call's output by the call's id.
+
+        An output that is not a `str` is sent as JSON text. Raises `ValueError` unless there is
+        exactly one for each call.
+        """
+        ids = dict.fromkeys(call.id for call in self.calls)
+        if missing := [id for id in ids if id not in outputs]:
+            raise ValueError(f"these calls have no result: {missing}")
+        if unknown := [id for id in outputs if id not in ids]:
+            raise ValueError(f"the answer has no calls with these ids: {unknown}")
+        if not ids:
+            return []
+        texts = {id: _as_text(outputs[id]) for id in ids}
+        for reader in PROTOCOLS.values():
+            if results := reader.results(self.history, texts):
+                return results
+        raise ValueError("the answer's history does not have its calls")
 
     def as_dict(self) -> dict[str, Any]:
-        """Every field as JSON types. Calls, citations and usage are objects, and not arrays."""
+        """Every field as JSON types. Tuples become objects, and the data of media base64."""
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
             "calls": [call._asdict() for call in self.calls],
             "citations": [citation._asdict() for citation in self.citations],
             "usage": self.usage and self.usage._asdict(),
+            "media": [
+                each._asdict() | {"data": each.data and b64encode(each.data).decode()}
+                for each in self.media
+            ],
         }
+
+
+def _as_text(output: object) -> str:
+    return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
 
 def defer(answer: Answer, builders: dict[str, Callable[[], object]]) -> None:

@@ -12,6 +12,7 @@ from .._json._codec import dumps, whole_characters, with_whole_characters
 from .._json._wire import Object
 from .._output._custom_input import open_as_function
 from .._output._limits import ItemList, OutputLimit, Table, Text
+from .._output._media import BuildMedia
 from .._output._options import ReplyOptions
 from .._output._writer import Call, TextKind, Writer
 from .._reading._progress import Progress
@@ -76,6 +77,7 @@ class AnswerWriter(Writer):
         self.failure: Failure | None = None
         self.is_complete = False
         self.citations: Table[bytes, None] = Table(limit)  # As JSON, which is small and hashable.
+        self.media: list[BuildMedia] = []
         self.work = 0  # How often the server showed progress that adds no output.
         self._queue = queue
         self._calls_so_far = calls_so_far
@@ -107,6 +109,10 @@ class AnswerWriter(Writer):
     ) -> None:
         self.citations.put(dumps(Citation(url, title, start, end, raw)), None)
 
+    def add_media(self, build: BuildMedia) -> None:
+        self._limit.spend_item()
+        self.media.append(build)
+
     def see_work(self) -> None:
         self.work += 1
 
@@ -128,7 +134,12 @@ class AnswerWriter(Writer):
 
     def whole_calls(self) -> list[ToolCall]:
         return [
-            ToolCall(*map(whole_characters, (call.id, call.name, text.value())))
+            ToolCall(
+                whole_characters(call.id),
+                whole_characters(call.name),
+                whole_characters(text.value()),
+                call.namespace and whole_characters(call.namespace),
+            )
             for call, text in self._calls
             if call.whole
         ]

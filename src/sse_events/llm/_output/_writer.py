@@ -16,6 +16,7 @@ from .._json._wire import Logprob, Object, UrlCitation
 from .._reading._progress import Progress
 from ._arguments import is_truncated_json
 from ._limits import OutputLimit, Text
+from ._media import BuildMedia
 from ._options import ReplyOptions
 from ._reasoning import ReasoningBuilder
 
@@ -26,11 +27,12 @@ B = TypeVar("B", bound=ReasoningBuilder)
 class Call:
     """A tool call. Its reader adds to `arguments`, and closes it once it is known to be whole."""
 
-    __slots__ = ("arguments", "custom", "id", "name", "whole")
+    __slots__ = ("arguments", "custom", "id", "name", "namespace", "whole")
 
     def __init__(self, id: str, name: str, custom: bool, arguments: Text) -> None:
         self.id = id
         self.name = name  # It may still grow: some servers send it in pieces.
+        self.namespace: str | None = None  # Its reader sets this, if the tool is one of a group.
         self.custom = custom  # The arguments are free text, and not JSON.
         self.arguments = arguments
         self.whole = False
@@ -125,6 +127,9 @@ class Writer(ABC):
 
         `start` and `end` count characters in the whole of the answer's text.
         """
+
+    def add_media(self, build: BuildMedia) -> None:  # noqa: B027
+        """Images, or the next piece of a sound. The reader has counted what `build` holds."""
 
     def see_work(self) -> None:  # noqa: B027
         """The response moved on with no output, as when a server's own tool is at work."""

@@ -97,6 +97,20 @@ class AnswerReader(UpstreamReader):
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
         """A function that builds the turn's messages or items. Few callers ask for them."""
 
+    @staticmethod
+    def text_history(text: str) -> list[Object]:
+        """The history of a turn that has only this text, which is not blank. A partial has it."""
+        return []
+
+    @staticmethod
+    def results(history: list[Object], outputs: dict[str, str]) -> list[Object]:
+        """What gives the model the results of the calls in a history.
+
+        `outputs` has one for each call, by its id and in its order. A stored answer does not say
+        which protocol it came in, so return nothing if the history has no call of this protocol.
+        """
+        return []
+
     def has_ended(self) -> bool:
         """Whether the answer lacks only the end of its body, in a protocol with no last event."""
         return False
