@@ -7,7 +7,8 @@
 | `console`                           | Runs the command after `$`, and sees the lines below  |
 
 In shown output, `...` stands for any text. Only port numbers are changed: each server takes a free
-port, which then replaces the documented one.
+port, which then replaces the documented one. If a page names `sse-events serve` in its text, or
+links to the example server, that is running from the start.
 """
 
 import doctest
@@ -29,14 +30,15 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PATIENCE = 60  # Seconds. Only a failing test waits this long.
-PORTS = {"examples/server.py": "8080", "sse-events gateway": "4000", "uvicorn": "8000"}
+SERVE = "sse-events serve"
+PORTS = {"sse-events gateway": "4000", "uvicorn": "8000"}
 ENVIRONMENT = {
     "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
     "no_proxy": "127.0.0.1",
     "PYTEST_ADDOPTS": "",
     # A function for bash, since curl hangs at its start under the ASan that .ci/sanitize preloads.
     "BASH_FUNC_curl%%": '() { LD_PRELOAD= command curl "$@"; }',
-    **dict.fromkeys(["PORT", "SSE_EVENTS_PORT", "UVICORN_PORT"], "0"),
+    **dict.fromkeys(["SSE_EVENTS_PORT", "UVICORN_PORT"], "0"),
     # What the gateway's examples leave to the reader. No request is sent through those gateways.
     **dict.fromkeys(["AZURE_KEY", "RESOURCE", "NAME", "UPSTREAM_KEY", "GATEWAY_TOKEN"], "example"),
 }
@@ -64,8 +66,8 @@ class Reader:
         self._ports = {}  # The real ones, by the same.
 
     def follow(self, page):
-        if "(getting-started.md#the-example-server)" in page.read_text("utf-8"):
-            self.shell("python examples/server.py")
+        if re.search(f"`{SERVE}`|#the-example-server", page.read_text("utf-8")):
+            self.shell(SERVE)
         for block, after in pairwise([*blocks(page), Block("", "")]):
             if block.file_name:
                 self.save(block)
@@ -84,6 +86,9 @@ class Reader:
     def shell(self, script):
         # The suite runs in an installation already, and .ci/run makes one as the README says.
         script = re.sub(r"(?m)^.*pip install.*\n", "", script)
+        if line := re.search(f"(?m)^{SERVE}(.*)$", script):  # Later lines may ask that server.
+            self._serve(f"{SERVE} --port 0 {line[1]}", "8080")
+            script = script.replace(line[0], "")
         for command, port in PORTS.items():
             if command in script:
                 return self._serve(script, port)

@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from sse_events import encode
+from sse_events.cli import COMMANDS
 from sse_events.clients import open_stream
 from sse_events.llm import Stats
 from tests.manual import PAGES, PATIENCE, ROOT, Reader, blocks
@@ -111,7 +112,7 @@ def missing_from_manual(names):
     return [name for name in names if not re.search(rf"[`.\[ ]{name}(?![\w-])", manual)]
 
 
-@pytest.mark.parametrize("package", ["", ".clients", ".clients.httpx_sse", ".llm"])
+@pytest.mark.parametrize("package", ["", ".clients", ".clients.httpx_sse", ".llm", ".testing"])
 def test_every_public_name_is_documented(package):
     assert missing_from_manual(importlib.import_module(f"sse_events{package}").__all__) == []
 
@@ -120,7 +121,7 @@ def test_every_stat_is_documented():
     assert missing_from_manual([field.name for field in dataclasses.fields(Stats)]) == []
 
 
-@pytest.mark.parametrize("command", ["inspect", "convert", "bench", "gateway"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(command):
     usage = subprocess.check_output([sys.executable, "-m", "sse_events", command, "-h"], text=True)
     assert missing_from_manual(re.findall(r"(?m)^  (--[\w-]+)", usage)) == []

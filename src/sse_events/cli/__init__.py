@@ -9,12 +9,18 @@ import re
 from collections.abc import Sequence
 
 from .._backend import BACKEND
-from . import _bench, _convert, _gateway, _inspect
+from . import _bench, _convert, _gateway, _inspect, _serve
 from ._shell import exit_status
 
 __all__: list[str] = []
 
-COMMANDS = {"inspect": _inspect, "convert": _convert, "gateway": _gateway, "bench": _bench}
+COMMANDS = {
+    "inspect": _inspect,
+    "serve": _serve,
+    "convert": _convert,
+    "gateway": _gateway,
+    "bench": _bench,
+}
 
 
 class _Version(argparse.Action):
@@ -31,7 +37,7 @@ def _piped(args: argparse.Namespace) -> str:
     """How the same subcommand reads standard input."""
     if args.command == "convert":
         return f"convert --from {args.source} --to {args.target}"
-    return "bench -" if args.command == "bench" else str(args.command)
+    return f"{args.command} -" if args.command in ("bench", "serve") else str(args.command)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -91,12 +91,12 @@ def capture_suites(captures: dict[str, list[Frame]], wanted: list[str]) -> list[
 def find_captures(path: str) -> Iterator[tuple[str, list[Frame]]]:
     """A file's frames, or those of each stream below a folder."""
     if not Path(path).is_dir():
-        yield path, _read(path)
+        yield path, read_capture(path)
         return
     is_empty = True
     for file in map(str, sorted(Path(path).rglob("*.sse"))):
         try:
-            yield file, _read(file)
+            yield file, read_capture(file)
             is_empty = False
         except CommandError as error:
             note(f"left out {error}")
@@ -104,7 +104,7 @@ def find_captures(path: str) -> Iterator[tuple[str, list[Frame]]]:
         raise CommandError(f"{path}: the folder has no stream in a file named *.sse")
 
 
-def _read(path: str) -> list[Frame]:
+def read_capture(path: str) -> list[Frame]:
     frames: list[Frame] = []
     try:
         for completed in read_frames(read_chunks(path), Assembler(max_frame_bytes=None)):
@@ -114,5 +114,5 @@ def _read(path: str) -> list[Frame]:
     except CommandError as error:
         raise CommandError(f"{path}: {error}") from None
     if all(frame.data is None for frame in frames):
-        raise CommandError(f"{path}: the stream has no event to time")
+        raise CommandError(f"{path}: the stream has no event")
     return frames
