@@ -25,3 +25,21 @@ def test_an_error_that_a_release_pickled_is_retryable():
         b"q\x01M\n\x02}q\x02c__builtin__\nbytes\nq\x03)Rq\x04tq\x05Rq\x06."
     )
     assert pickle.loads(stored).retryable
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        ("7", 7),
+        (" 1.5 ", 1.5),
+        ("86400", 86400),
+        ("Sun, 06 Nov 1994 08:50:07 GMT", 30),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 0),
+        ("-1", None),
+        ("nan", None),
+        ("", None),
+    ],
+)
+def test_retry_after_is_seconds_or_none(value, seconds):
+    headers = {"RETRY-AFTER": value, "Date": "Sun, 06 Nov 1994 08:49:37 GMT"}
+    assert ResponseError("", 503, headers, b"").retry_after == seconds

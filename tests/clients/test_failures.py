@@ -17,8 +17,7 @@ import requests
 import urllib3
 from hyperframe.frame import DataFrame, GoAwayFrame
 
-from sse_events.clients import ReconnectError, _attempts, areconnect, reconnect
-from sse_events.clients._failures import is_retryable
+from sse_events.clients import ReconnectError, _attempts, areconnect, is_retryable, reconnect
 from tests.clients.drivers import ASYNC, SYNC, each_client
 from tests.clients.server import SSE, Reply
 from tests.clients.test_reconnect import STOP, A, B, following

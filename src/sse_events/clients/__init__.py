@@ -4,6 +4,7 @@ from .. import _pickles
 from ._dropins._accelerate import accelerate
 from ._dropins._install import install, uninstall
 from ._errors import ReconnectError, ResponseError, UnsupportedClientError
+from ._failures import is_retryable
 from ._feeds import AsyncFeed, Feed
 from ._open import aopen_stream, open_stream
 from ._reconnect import areconnect, reconnect, resume_headers
@@ -18,6 +19,7 @@ __all__ = [
     "aopen_stream",
     "areconnect",
     "install",
+    "is_retryable",
     "open_stream",
     "reconnect",
     "resume_headers",

@@ -1,18 +1,25 @@
-"""Which failures another connection may cure, whichever client raised them.
+"""Which failures another request may cure, whichever client or SDK raised them.
 
-A failure with an HTTP status goes by that status. Any other failure of the network, TLS, a proxy or
-HTTP's framing is retried, unless it is one of the few that are permanent. All else is a bug.
+A failure with an HTTP status goes by that status, and an error inside a model's stream goes by its
+code. Any other failure of the network, TLS, a proxy or HTTP's framing is retried, unless it is one
+of the few that are permanent. All else is a bug.
 """
 
 import errno
 import re
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._errors import IncompleteStreamError, SSEError
 from .._http import is_retryable_status
-from ._errors import ResponseError, get_header, has_cut_headers
+from ._errors import (
+    ReconnectError,
+    ResponseError,
+    has_cut_headers,
+    is_retryable_response,
+    read_retry_after,
+)
 from ._responses import is_a
 
 _MAX_RETRY_AFTER_SECONDS = 3600.0
@@ -33,6 +40,7 @@ _TRANSPORT_ERRORS = {
     "urllib3.exceptions": "HTTPError",
     "aiohttp": "ClientError",
     "aiohttp.http_exceptions": "HttpProcessingError",
+    "anthropic": "RetryableError",
 }
 # These have no class of their own, and a plain OSError could as well be about a file.
 _NETWORK_ERRNOS = {
@@ -78,9 +86,26 @@ _STATUSES_IN_MESSAGES = [
 ]
 
 
-def is_retryable(error: Exception) -> bool:
-    if isinstance(error, ResponseError):
-        return error.retryable
+def is_retryable(error: BaseException) -> bool:
+    """Whether the request that raised this error may succeed if it is sent again.
+
+    It knows the errors of this package, of the HTTP clients, and of the SDKs around them.
+    """
+    verdict = getattr(error, "retryable", None)
+    if isinstance(error, SSEError) and verdict is not None:
+        return bool(verdict)
+    if isinstance(error, IncompleteStreamError | ReconnectError):
+        return True
+    if is_a(error, "sse_events.llm", "BrokenStreamError"):
+        return _is_retryable_in_stream(error)
+    if _is_sdk_error(error):
+        return _is_retryable_for_sdk(error)
+    if _is_sdk_error(cause := error.__cause__) or isinstance(cause, IncompleteStreamError):
+        return cause is not None and is_retryable(cause)  # A framework's error around the SDK's.
+    if answer := _status_and_headers(error):
+        # httpx and requests keep the body there once it is read. Reading it now could block.
+        body = getattr(response_in(error), "_content", None)
+        return is_retryable_response(*answer, body if isinstance(body, bytes) else b"")
     if (status := _status(error)) is not None:
         return is_retryable_status(status)
     if not _is_transport_error(error):
@@ -93,6 +118,46 @@ def is_retryable(error: Exception) -> bool:
     if any(is_a(cause, "h2.exceptions", "ProtocolError") for cause in causes):
         return True
     return not _is_among(error, _PERMANENT_ERRORS)
+
+
+def _is_sdk_error(error: object) -> bool:
+    """openai, anthropic and the SDKs that are made like them each have an `APIError`."""
+    if is_a(error, "google.genai.errors", "APIError"):
+        return True
+    return _is_named(error, "APIError") and hasattr(error, "body")
+
+
+def _is_retryable_for_sdk(error: Any) -> bool:
+    import json
+
+    causes = list(_causes(error))
+    if cut := next((each for each in causes if isinstance(each, IncompleteStreamError)), None):
+        return is_retryable(cut)
+    if _is_named(error, "APIConnectionError"):
+        # The client's own error tells a bad certificate or URL from a broken connection.
+        return next((is_retryable(each) for each in causes if _is_transport_error(each)), True)
+    if _is_named(error, "APIResponseValidationError"):
+        return False
+    said = error.body if hasattr(error, "body") else error.details
+    body = (said if isinstance(said, str) else json.dumps(said, default=str)).encode(
+        errors="replace"
+    )
+    answer = _status_and_headers(error)
+    if answer and answer[0] >= 300:
+        return is_retryable_response(*answer, body)
+    return _is_retryable_in_stream(body)
+
+
+def _is_retryable_in_stream(failure: Any) -> bool:
+    """Ask the rule that answers have, of a `BrokenStreamError` or the bytes of a model's error."""
+    from ..llm import Reason
+    from ..llm._answer._retryable import is_retryable
+    from ..llm._ending._errors import read_error
+
+    if not isinstance(failure, bytes):
+        return is_retryable(failure.reason, None, None)
+    reported = read_error(failure)
+    return is_retryable(Reason.UPSTREAM_ERROR, reported.code, reported.type)
 
 
 def describe(error: Exception | None) -> str:
@@ -111,13 +176,7 @@ def describe(error: Exception | None) -> str:
 def retry_after(error: Exception | None) -> float:
     """The seconds for which the server asked to be left alone, or 0."""
     _, headers = _status_and_headers(error) or (None, {})
-    value = get_header(headers, "retry-after").strip()
-    if value.isdecimal():
-        return min(float(value), _MAX_RETRY_AFTER_SECONDS)
-    if (until := _timestamp(value)) is None:
-        return 0
-    now = _timestamp(get_header(headers, "date")) or time.time()  # Our clock may differ.
-    return min(max(until - now, 0), _MAX_RETRY_AFTER_SECONDS)
+    return min(read_retry_after(headers) or 0, _MAX_RETRY_AFTER_SECONDS)
 
 
 def response_in(error: object) -> Any:
@@ -134,7 +193,7 @@ def _is_transport_error(error: Any) -> bool:
     return _is_among(error, _TRANSPORT_ERRORS)
 
 
-def _status(error: Exception) -> int | None:
+def _status(error: BaseException) -> int | None:
     """The status that the server or a proxy answered with, if that is what failed."""
     if answer := _status_and_headers(error):
         return answer[0]
@@ -150,6 +209,8 @@ def _status_and_headers(error: Any) -> tuple[int, Mapping[str, str]] | None:
     """What the server answered, if this is our error for a status or a client's own."""
     if isinstance(error, ResponseError) or is_a(error, "urllib.error", "HTTPError"):
         return error.status, error.headers or {}
+    if is_a(error, "google.genai.errors", "APIError") and isinstance(error.code, int):
+        return error.code, getattr(error.response, "headers", None) or {}
     if is_a(error, "aiohttp", "ClientResponseError"):
         # aiohttp makes up a 400 for a response that it cannot parse.
         is_made_up = is_a(error.__cause__, "aiohttp.http_exceptions", "HttpProcessingError")
@@ -159,13 +220,8 @@ def _status_and_headers(error: Any) -> tuple[int, Mapping[str, str]] | None:
     return None
 
 
-def _timestamp(http_date: str) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
-    try:
-        return mktime_tz(parts) if (parts := parsedate_tz(http_date)) else None
-    except (OverflowError, ValueError):
-        return None
+def _is_named(error: object, name: str) -> bool:
+    return any(cls.__name__ == name for cls in type(error).__mro__)
 
 
 def _is_among(error: object, classes: Mapping[str, str]) -> bool:

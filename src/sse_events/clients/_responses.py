@@ -115,7 +115,7 @@ def _unsupported(value: object, wanted: str, by_hand: str) -> UnsupportedClientE
         advice = f"with another client, make a stream from the body's iterator, as in {by_hand}"
     else:
         advice = (
-            "with an SDK, pass the .response of what create(stream=True) returns; "
+            "with an SDK, pass the .http_response of with_streaming_response.create(stream=True); "
             "give chunks of bytes to Stream or AsyncStream"
         )
     return UnsupportedClientError(

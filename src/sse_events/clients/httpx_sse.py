@@ -9,6 +9,7 @@ import httpx
 
 from .. import _errors
 from .._backend import Frame
+from .._http import EVENT_STREAM, is_event_stream
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from .._streams._sync import Stream
 from ._open import AsyncResponseStream, Options
@@ -97,13 +98,13 @@ class EventSource:
 
     def _require_event_stream(self) -> None:
         media_type = self._response.headers.get("content-type", "").split(";")[0]
-        if "text/event-stream" not in media_type.lower():
-            raise SSEError(f"expected Content-Type text/event-stream, got {media_type[:100]!r}")
+        if not is_event_stream(media_type):
+            raise SSEError(f"expected Content-Type {EVENT_STREAM}, got {media_type[:100]!r}")
 
 
 def _with_sse_headers(kwargs: dict[str, Any]) -> dict[str, Any]:
     headers = httpx.Headers(kwargs.get("headers"))
-    headers.update({"Accept": "text/event-stream", "Cache-Control": "no-store"})
+    headers.update({"Accept": EVENT_STREAM, "Cache-Control": "no-store"})
     return {**kwargs, "headers": headers}
 
 
