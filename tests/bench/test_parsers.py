@@ -29,9 +29,9 @@ def test_both_backends_race_whichever_is_in_use():
     assert list(_parsers.ours("feed")) == ["feed (native)", "feed (pure)"]
 
 
-def test_there_are_seven_small_workloads_and_chat_frames_are_about_300_bytes():
+def test_there_are_seven_small_workloads_and_chat_frames_are_about_320_bytes():
     assert len(WORKLOADS.keys() - {LARGE}) == 7
-    assert all(285 <= len(frame) <= 315 for frame in write(chat_events(100)))
+    assert all(300 <= len(frame) <= 345 for frame in write(chat_events(100)))
 
 
 def test_a_large_frame_of_a_capture_comes_in_reads_between_which_a_peer_can_be_stopped():

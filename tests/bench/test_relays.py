@@ -11,7 +11,7 @@ from sse_events.cli import main
 
 @pytest.mark.parametrize(("protocol", "kind"), list(product(PROTOCOLS, KINDS)))
 def test_every_contender_passes_the_check_and_a_lost_delta_fails_it(protocol, kind):
-    answer = built_in(protocol, kind, 60)
+    answer = built_in(protocol, kind, 60, vendor_fields=True)
     assert not answer.text.isascii()
     for race in _relays.races([answer]):
         assert len(race.contenders) == 2

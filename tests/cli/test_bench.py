@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import sys
 
 import pytest
 
@@ -47,15 +49,15 @@ def test_an_unknown_suite_is_refused_with_the_choices(cli):
 
 @pytest.mark.usefixtures("suites")
 def test_the_table_has_the_machine_the_figures_and_what_was_left_out(cli):
-    status, out, _ = cli("bench")
+    status, out, _ = cli("bench", "--tables")
     assert status == 0
-    assert re.match(rb"CPython 3\.\d+.* CPUs\ssse-events \d.*\sNot installed: absent", out)
+    assert re.match(rb"CPython 3\.\d+.* CPUs\ssse-events \d", out)
     assert re.search(rb"\secho\s  ours +[\d,]+ +[\d.,]+ +[\d.]+x\s  theirs .* 1\.00x\s", out)
-    assert b"skipped: needs absent" in out
+    assert b"Skipped: needy needs absent.\nNot installed: absent.\n" in out
 
 
 def test_a_capture_is_raced_alone_and_reported_as_json(cli):
-    status, out, err = cli("bench", "--json", "--seconds", 0, CAPTURE)
+    status, out, err = cli("bench", "--json", "--tables", "--seconds", 0, CAPTURE)
     report = json.loads(out)
     assert (status, list(report["suites"])) == (0, ["captures"])
     assert set(report["machine"]) == {"python", "system", "processor", "cpus"}
@@ -69,7 +71,7 @@ def test_a_capture_is_raced_alone_and_reported_as_json(cli):
 
 
 def test_a_capture_that_was_cut_off_is_raced_on_its_whole_frames(cli):
-    status, out, err = cli("bench", "--seconds", 0, CAPTURE + b"data: 3")
+    status, out, err = cli("bench", "--tables", "--seconds", 0, CAPTURE + b"data: 3")
     assert status == 0
     assert "7 bytes discarded" in err
     assert re.search(rb"  Stream.events \(pure\) +\d", out)
@@ -91,7 +93,7 @@ def test_a_folder_stands_for_the_streams_below_it(cli, tmp_path):
     assert "no stream" in cli("bench", tmp_path).err
     (tmp_path / "inner/good.sse").write_bytes(CAPTURE)
     (tmp_path / "error.sse").write_bytes(b"{}")
-    status, out, err = cli("bench", "--seconds", 0, tmp_path)
+    status, out, err = cli("bench", "--tables", "--seconds", 0, tmp_path)
     assert status == 0
     assert b"good.sse" in out
     assert re.search("left out .*error.sse", err)
@@ -99,3 +101,26 @@ def test_a_folder_stands_for_the_streams_below_it(cli, tmp_path):
 
 def test_a_suite_on_captures_needs_a_file(cli):
     assert cli("bench", "--suite", "relay-captures").status == 2
+
+
+def test_without_a_flag_there_is_a_summary_and_no_table_or_progress(cli):
+    status, out, err = cli("bench", "--seconds", 0, CAPTURE)
+    assert (status, err) == (0, "")
+    assert b"\nStream.events, in memory " in out
+    assert b"ns an event" not in out
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.usefixtures("suites")
+def test_a_terminal_shows_each_race_as_it_starts_and_is_left_clean(cli, monkeypatch):
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "w") as terminal:
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stderr", terminal)
+            assert cli("bench").status == 0
+        print("end", end="", file=terminal, flush=True)
+        shown = b""
+        while not shown.endswith(b"end"):
+            shown += screen.read(4096)
+    assert b"\r\x1b[K[1/2] usual: echo\r" in shown
+    assert shown.endswith(b"\r\x1b[Kend")

@@ -1,7 +1,8 @@
 """The workloads, peers and timing behind `sse-events bench`. Nothing here is public.
 
 A suite is a module that yields races (see `_race`) and is listed in SUITES. It imports what is
-optional inside its functions, so that this package imports on a bare install.
+optional inside its functions, so that this package imports on a bare install. `_summary` says
+which of its results are worth a line of the summary.
 """
 
 from . import _answers, _dropins, _encoding, _live, _parsers, _relays, _scaling, _sockets

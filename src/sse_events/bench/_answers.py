@@ -150,4 +150,4 @@ def on_captures(answers: Sequence[LlmWorkload]) -> Suite:
     return _captures.suite("answer-captures", partial(races, answers), PACKAGES, transport)
 
 
-SUITE = Suite("answers", _built_in_races, 1.0, PACKAGES, _summarize)
+SUITE = Suite("answers", _built_in_races, 0.4, PACKAGES, _summarize)

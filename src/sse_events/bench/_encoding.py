@@ -53,4 +53,4 @@ def races() -> Iterator[Race]:
 
 
 PEERS = ["fastapi", "sse-starlette"]
-SUITE = Suite("encode", races, 0.5, PEERS)
+SUITE = Suite("encode", races, 0.3, PEERS)

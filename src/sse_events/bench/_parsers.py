@@ -172,7 +172,7 @@ def summarize(results: list[Result]) -> list[Row]:
     return rows
 
 
-SUITE = Suite("parsers", lambda: races(built_in()), 1.5, list(PEERS), summarize)
+SUITE = Suite("parsers", lambda: races(built_in()), 0.5, list(PEERS), summarize)
 
 
 def on_captures(workloads: Iterable[Workload]) -> Suite:

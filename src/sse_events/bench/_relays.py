@@ -87,18 +87,21 @@ def races(answers: Sequence[LlmWorkload]) -> Iterator[Race]:
 
 
 def _built_in_races() -> Iterator[Race]:
-    return races([built_in(*each, DELTAS) for each in product(PROTOCOLS, KINDS)])
+    return races(
+        [built_in(*each, DELTAS, vendor_fields=True) for each in product(PROTOCOLS, KINDS)]
+    )
 
 
 def _scaling_races() -> Iterator[Race]:
-    for kind, count, protocol in product(("text", "arguments"), (10_000, 100_000), PROTOCOLS):
-        answer = built_in(protocol, kind, count)._replace(name=f"{kind} x {count}")
-        yield _conversion(answer, against_peer=False)
+    for kind, count, protocol in product(KINDS, (10_000, 100_000), PROTOCOLS):
+        if kind != "reasoning":  # It takes the same path as text.
+            answer = built_in(protocol, kind, count, vendor_fields=True)
+            yield _conversion(answer._replace(name=f"{kind} x {count}"), against_peer=False)
 
 
 def on_captures(answers: Sequence[LlmWorkload]) -> Suite:
     return _captures.suite("relay-captures", partial(races, answers), PACKAGES)
 
 
-SUITE = Suite("relays", _built_in_races, 0.7, PACKAGES)
+SUITE = Suite("relays", _built_in_races, 0.3, PACKAGES)
 SCALING_SUITE = Suite("relay-scaling", _scaling_races, 1.0, ["msgspec"], default=False)

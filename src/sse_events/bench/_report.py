@@ -7,50 +7,69 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ._former_names import with_former_names
 from ._race import Result, Row, Suite, installed_version
+from ._summary import has_headlines, summary
 
 Show = Callable[[str], None]  # Takes one line.
 
 _ROW = "{:<40}{:>12}{:>10}{:>17}"
 
 
-def report(suites: Sequence[Suite], seconds: float | None, show: Show) -> dict[str, Any]:
-    """`seconds` is for each race, in place of its suite's own choice."""
+def _ignore(line: str) -> None:
+    pass
+
+
+def report(
+    suites: Sequence[Suite],
+    seconds: float | None,
+    show: Show,
+    progress: Show = _ignore,
+    tables: bool = True,
+) -> dict[str, Any]:
+    """`seconds` is for each race, in place of its suite's own choice.
+
+    Without `tables`, only a suite that has no line in the summary shows its table.
+    """
     machine = _machine()
     packages = ["sse-events", *(package for suite in suites for package in suite.packages)]
     versions = {package: installed_version(package) for package in packages}
     show("{python} on {system}, {processor}, {cpus} CPUs".format_map(machine))
-    show(", ".join(f"{package} {version}" for package, version in versions.items() if version))
-    if missing := [package for package, version in versions.items() if not version]:
-        show(f"Not installed: {', '.join(missing)}. The extra [bench] has the peers.")
-    ran = {suite.name: _run_suite(suite, seconds, show) for suite in suites}
+    if tables:
+        show(", ".join(f"{package} {version}" for package, version in versions.items() if version))
+    ran = {}
+    for number, suite in enumerate(suites, 1):
+        ran[suite.name] = _run_suite(
+            suite,
+            suite.seconds if seconds is None else seconds,
+            show if tables or not has_headlines(suite.name) else _ignore,
+            lambda race: progress(f"[{number}/{len(suites)}] {suite.name}: {race}"),  # noqa: B023
+        )
+    for line in summary(ran, [package for package, version in versions.items() if not version]):
+        show(line)
     return {"machine": machine, "versions": versions, "suites": ran}
 
 
-def _run_suite(suite: Suite, seconds: float | None, show: Show) -> dict[str, Any]:
+def _run_suite(suite: Suite, seconds: float, show: Show, progress: Show) -> dict[str, Any]:
     results: list[Result] = []
     skipped = None
     show("")
     show(_ROW.format(f"[{suite.name}]", "ns an event", "MB/s", "vs fastest peer"))
+    progress("preparing")
     try:
         for race in suite.races():
             show(race.workload)
-            for result in suite.run(race, suite.seconds if seconds is None else seconds):
+            progress(race.workload)
+            for result in suite.run(race, seconds):
                 results.append(result)
                 show(_format_result(result))
     except ModuleNotFoundError as error:
         skipped = f"needs {error.name}"
-        show(f"skipped: {skipped}")
-    if summary := suite.summarize(results):
+    if rows := suite.summarize(results):
         show("")
-        for line in _format_summary(summary):
+        for line in _format_summary(rows):
             show(line)
-    return {
-        "results": with_former_names(suite.name, [result._asdict() for result in results]),
-        "summary": with_former_names(suite.name, summary),
-        "skipped": skipped,
-    }
+    results_as_rows = [result._asdict() for result in results]
+    return {"results": results_as_rows, "summary": rows, "skipped": skipped}
 
 
 def _format_result(result: Result) -> str:

@@ -1,12 +1,15 @@
 """Streams to race on. A built-in one is written from its events, so they are known beforehand."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
 
 from .._backend import Frame
+from ..testing._answer import Answer, Kind, Part, compact
+from ..testing._anthropic import Anthropic
+from ..testing._openai import Chat, Responses
 
 Event = tuple[str, str]  # Name and text.
 
@@ -18,6 +21,7 @@ TOKENS = re.findall(
     "A stream arrives in chunks, and a chunk may end anywhere. The reader keeps what is left "
     "over — even half of a letter in café — until the rest of it comes.\n\nThat is all it does.",
 )
+_PROTOCOLS: dict[str, type[Answer]] = {"chat": Chat, "responses": Responses, "anthropic": Anthropic}
 
 
 class Workload(NamedTuple):
@@ -44,35 +48,20 @@ def tokens(count: int) -> Iterator[str]:
     return islice(cycle(TOKENS), count)
 
 
-def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def made_up(protocol: str, kind: Kind, pieces: list[str]) -> Answer:
+    """What `FakeModel` would send, with these deltas."""
+    parts = [Part(kind, pieces, "write")]
+    return _PROTOCOLS[protocol](parts, "example-model-2026-01-01", 0, 20, len(pieces))
 
 
-def chat_events(count: int) -> list[Event]:
-    """Chat Completions text deltas, whose frames are about 300 bytes."""
-    head = {
-        "id": "chatcmpl-7Qx2mVb9KcT4hLw8ZrN1sYd6FgJ3a",
-        "object": "chat.completion.chunk",
-        "created": 1767225600,
-        "model": "example-model-2026-01-01",
-        "service_tier": "default",
-        "system_fingerprint": "fp_5c1e8a02b7",
-    }
-    choices = (
-        {"index": 0, "delta": {"content": token}, "logprobs": None, "finish_reason": None}
-        for token in tokens(count)
-    )
-    return [("message", compact({**head, "choices": [choice]})) for choice in choices]
+def text_events(protocol: str, count: int) -> list[Event]:
+    """Only the deltas of a text. Chat's frames are about 320 bytes; the others have two lines."""
+    events = made_up(protocol, "text", list(tokens(count))).events()
+    return [(event.name or "message", compact(event.payload)) for event in events if event.deltas]
 
 
-def responses_events(count: int) -> list[Event]:
-    """Responses text deltas, whose frames have two lines."""
-    name = "response.output_text.delta"
-    place = {"item_id": "msg_" + "3f9a61c0" * 6, "output_index": 0, "content_index": 0}
-    return [
-        (name, compact({"type": name, "sequence_number": number, **place, "delta": token}))
-        for number, token in enumerate(tokens(count))
-    ]
+chat_events = partial(text_events, "chat")
+responses_events = partial(text_events, "responses")
 
 
 def built_in() -> Iterator[Workload]:

@@ -2,8 +2,9 @@
 
 import argparse
 import json
+import os
+import sys
 from collections.abc import Iterator
-from importlib.util import find_spec
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from .._backend import Assembler, Frame
 from .._errors import IncompleteStreamError
 from ._capture import read_frames
-from ._shell import CommandError, UsageError, escape, needs_extra, note, read_chunks, seconds, write
+from ._shell import CommandError, UsageError, escape, note, read_chunks, seconds, write
 
 if TYPE_CHECKING:
     from ..bench._race import Suite
@@ -31,8 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run this suite, such as parsers or scaling, or all; may be repeated",
     )
     parser.add_argument("--seconds", metavar="S", type=seconds, help="time each race this long")
+    parser.add_argument("--tables", action="store_true", help="show each race before the summary")
     parser.add_argument(
-        "--json", action="store_true", help="print JSON, and the tables on standard error"
+        "--json", action="store_true", help="print each race as JSON; the rest goes to stderr"
     )
 
 
@@ -54,10 +56,23 @@ def run(args: argparse.Namespace) -> None:
         captures = {name: frames for path in args.files for name, frames in find_captures(path)}
         suites += capture_suites(captures, [name for name in args.suite if name in CAPTURE_SUITES])
 
+    def show(line: str) -> None:
+        _progress("")
+        note(line) if args.json else write(escape(line).encode() + b"\n")
+
+    try:
+        results = report(suites, args.seconds, show, _progress, args.tables)
+    finally:
+        _progress("")
     if args.json:
-        write(json.dumps(report(suites, args.seconds, note), indent=2).encode() + b"\n")
-    else:
-        report(suites, args.seconds, lambda line: write(escape(line).encode() + b"\n"))
+        write(json.dumps(results, indent=2).encode() + b"\n")
+
+
+def _progress(line: str) -> None:
+    """Replace the last line of a terminal. It must not wrap, or the next could not erase it."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        print(f"\r\x1b[K{escape(line)[: columns - 1]}", end="", file=sys.stderr, flush=True)
 
 
 def capture_suites(captures: dict[str, list[Frame]], wanted: list[str]) -> list["Suite"]:
@@ -70,33 +85,30 @@ def capture_suites(captures: dict[str, list[Frame]], wanted: list[str]) -> list[
         suites.append(sdks)
     elif "sdk-captures" in wanted:
         raise CommandError("no capture is a Chat, Responses or Anthropic stream")
-    needs_answers = any(name not in ("captures", "sdk-captures") for name in wanted)
-    if needs_answers or find_spec("msgspec"):
-        with needs_extra("llm"):
-            answers = list(filter(None, starmap(_llm_workloads.captured, captures.items())))
-        if live := _live.on_captures(answers):
-            suites.insert(0, live)
-        elif "live-captures" in wanted:
-            raise CommandError(
-                "no capture is a whole Chat, Responses or Anthropic answer,"
-                f" with text and at least {_live.RATE} events"
-            )
-        if answers:
-            suites += [_relays.on_captures(answers), _answers.on_captures(answers)]
-        elif needs_answers:
-            raise CommandError("no capture is an LLM's stream that can be read to its end")
+    answers = list(filter(None, starmap(_llm_workloads.captured, captures.items())))
+    if answers:
+        suites += [_relays.on_captures(answers), _answers.on_captures(answers)]
+    elif {"relay-captures", "answer-captures"} & set(wanted):
+        raise CommandError("no capture is an LLM's stream that can be read to its end")
+    if live := _live.on_captures(answers):
+        suites.insert(0, live)
+    elif "live-captures" in wanted:
+        raise CommandError(
+            "no capture is a whole Chat, Responses or Anthropic answer,"
+            f" with text and at least {_live.RATE} events"
+        )
     return [suite for suite in suites if suite.name in wanted or not wanted]
 
 
 def find_captures(path: str) -> Iterator[tuple[str, list[Frame]]]:
     """A file's frames, or those of each stream below a folder."""
     if not Path(path).is_dir():
-        yield path, read_capture(path)
+        yield path, _read(path)
         return
     is_empty = True
     for file in map(str, sorted(Path(path).rglob("*.sse"))):
         try:
-            yield file, read_capture(file)
+            yield file, _read(file)
             is_empty = False
         except CommandError as error:
             note(f"left out {error}")
@@ -104,7 +116,7 @@ def find_captures(path: str) -> Iterator[tuple[str, list[Frame]]]:
         raise CommandError(f"{path}: the folder has no stream in a file named *.sse")
 
 
-def read_capture(path: str) -> list[Frame]:
+def _read(path: str) -> list[Frame]:
     frames: list[Frame] = []
     try:
         for completed in read_frames(read_chunks(path), Assembler(max_frame_bytes=None)):
@@ -114,5 +126,5 @@ def read_capture(path: str) -> list[Frame]:
     except CommandError as error:
         raise CommandError(f"{path}: {error}") from None
     if all(frame.data is None for frame in frames):
-        raise CommandError(f"{path}: the stream has no event")
+        raise CommandError(f"{path}: the stream has no event to time")
     return frames
