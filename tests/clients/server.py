@@ -38,6 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         server.requests.append(self.headers)
+        server.paths.append(self.path)
         server.peers.append(self.client_address)
         reply = server.replies.pop(0)
         if reply is DROP or isinstance(reply, bytes):  # Bytes are all that the connection gives.
@@ -96,7 +97,7 @@ class Server(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/"
-        self.replies, self.requests, self.peers = [], [], []
+        self.replies, self.requests, self.paths, self.peers = [], [], [], []
         self.tunnels = 0
         self.tunnel_to = self.server_address
         self.refusals = []  # The statuses for the next requests to CONNECT.

@@ -1,24 +1,21 @@
 """A feed as a service uses it: without a limit, watched, and stopped from outside."""
 
 import asyncio
-import inspect
 import logging
 import signal
 import socket
 import threading
-from collections.abc import AsyncGenerator, Generator
-from contextlib import aclosing, closing
+from contextlib import closing
 
 import anyio
 import httpx
 import pytest
-from fastapi.encoders import jsonable_encoder
 
 from sse_events import SizeLimitError, StreamConsumedError
 from sse_events.clients import ReconnectError, ResponseError, _attempts, areconnect, reconnect
-from tests.clients.drivers import ASYNC, SYNC, client, each_client
-from tests.clients.server import DROP, HANG, SSE, Reply
-from tests.clients.test_open import promptly
+from tests.clients.drivers import ASYNC, SYNC, client, each_client, each_client_but
+from tests.clients.server import DROP, HANG, SSE, Reply, http2_heartbeats
+from tests.clients.test_open import PROMPT, promptly
 from tests.clients.test_reconnect import STOP, A, B, following
 from tests.twins import END, close, collect, entered, on_loop, pull
 
@@ -223,7 +220,7 @@ async def test_a_feed_that_is_read_again_after_a_timeout_raises(kind, server, st
 
 @pytest.mark.parametrize("kind", ["asyncio"])
 @on_loop
-async def test_so_does_one_whose_first_read_was_cancelled_before_it_began(kind):
+async def test_a_feed_whose_first_read_was_cancelled_before_it_began_raises(kind):
     feed = areconnect(lambda id: anyio.sleep_forever())
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(anext(feed), 0)
@@ -231,7 +228,7 @@ async def test_so_does_one_whose_first_read_was_cancelled_before_it_began(kind):
         await anext(feed)
 
 
-def test_so_does_a_sync_feed_after_ctrl_c():
+def test_a_sync_feed_that_is_read_again_after_ctrl_c_raises():
     def connect(id):
         raise KeyboardInterrupt
 
@@ -241,24 +238,6 @@ def test_so_does_a_sync_feed_after_ctrl_c():
         with pytest.raises(StreamConsumedError, match="interrupted"):
             next(feed)
     assert list(feed) == []
-
-
-def test_a_feed_passes_for_a_generator():
-    replies = iter([httpx.Response(200, headers=SSE, content=A), httpx.Response(204)])
-    feed = reconnect(lambda id: next(replies), delay=0)
-    assert inspect.isgenerator(feed)
-    assert inspect.getgeneratorstate(feed) == "GEN_CREATED"
-    assert jsonable_encoder(feed) == [["message", "a", ""]]
-    feed = areconnect(anyio.sleep)
-    assert inspect.isasyncgen(feed)
-    assert (feed.__name__, feed.ag_running) == ("events", False)
-
-
-def test_an_error_thrown_into_a_closed_feed_comes_back():
-    with reconnect(lambda id: httpx.Response(200, headers=SSE, content=A)) as feed:
-        next(feed)
-    with pytest.raises(KeyError):
-        feed.throw(KeyError())
 
 
 def test_a_response_that_comes_after_the_close_is_closed():
@@ -283,8 +262,8 @@ async def test_with_closes_the_response_and_ends_the_feed(kind, server):
             assert await pull(events) is END
 
 
-def test_a_feed_does_what_a_generator_does():
-    responses = [httpx.Response(200, headers=SSE, content=iter([A * 3])) for _ in range(3)]
+def test_a_sync_feed_that_is_dropped_or_delegated_to_is_closed():
+    responses = [httpx.Response(200, headers=SSE, content=iter([A * 3])) for _ in range(2)]
     connections = iter(responses)
 
     def delegate():
@@ -292,23 +271,64 @@ def test_a_feed_does_what_a_generator_does():
 
     with closing(delegate()) as outer:
         assert next(outer).data == "a"
-    feed = reconnect(lambda id: next(connections))
-    assert isinstance(feed, Generator)
-    assert (iter(feed), feed.send(None).data) == (feed, "a")
-    with pytest.raises(KeyError):
-        feed.throw(KeyError())
     for _ in reconnect(lambda id: next(connections)):
         break  # It is dropped here.
-    assert [response.is_closed for response in responses] == [True] * 3
+    assert [response.is_closed for response in responses] == [True] * 2
+
+
+@each_client
+@pytest.mark.parametrize("wait", [[HANG], [b":\n\n", 0.01] * 2000], ids=["silence", "comments"])
+@on_loop
+async def test_idle_timeout_replaces_a_connection_that_brings_no_event(kind, server, wait, caplog):
+    url, losses = server.script(Reply(wait), STOP), []
+    options = {"idle_timeout": 0.05, "delay": 0, "on_loss": lambda error, _: losses.append(error)}
+    async with following(kind, url, **options) as events:
+        with promptly():
+            assert await collect(events) == []
+    assert [type(loss) for loss in losses] == [TimeoutError]
+    assert "no event came for 0.05 s" in caplog.text
+
+
+@each_client_but("requests", "urllib3", "urllib", "aiohttp")
+@on_loop
+async def test_idle_timeout_works_behind_http2s_heartbeats(kind):
+    with http2_heartbeats(A) as url, promptly():
+        options = {"idle_timeout": 0.05, "delay": 0, "on_loss": lambda *_: stop()}
+        async with following(kind, url, {"http2": True}, **options) as events:
+            stop = events.close if kind in SYNC else events.aclose
+            assert len(await collect(events)) <= 1
+
+
+@pytest.mark.slow
+@each_twin
+@on_loop
+async def test_events_reset_the_idle_timeout_and_the_callers_time_is_not_counted(kind, server):
+    gate = threading.Event()
+    url = server.script(Reply([A, gate, *[0.2, B] * 7]), STOP)
+    async with following(kind, url, idle_timeout=1, delay=0) as events:
+        await pull(events)
+        await anyio.sleep(1.2)
+        gate.set()
+        assert len(await collect(events)) == 7
 
 
 @pytest.mark.parametrize("kind", ["httpx asyncio", "httpx trio"])
 @on_loop
-async def test_an_async_feed_does_what_an_async_generator_does(kind, server):
-    url = server.script(Reply([A * 3, HANG]))
-    async with client(kind) as get, aclosing(areconnect(lambda id: get(url))) as feed:
-        assert isinstance(feed, AsyncGenerator)
-        assert (await feed.asend(None)).data == "a"
-        with pytest.raises(KeyError):
-            await feed.athrow(KeyError())
-        assert await pull(feed) is END
+async def test_a_timed_feed_can_be_cancelled(kind, server):
+    async with following(kind, server.script(Reply([A, HANG])), idle_timeout=60) as events:
+        await pull(events)
+        with anyio.move_on_after(0.03) as scope:
+            await pull(events)
+    assert (scope.cancelled_caught, len(server.requests)) == (True, 1)
+
+
+@pytest.mark.parametrize("leave", ["close", "drop"])
+def test_the_thread_of_an_idle_timeout_ends_with_its_feed(leave):
+    response = httpx.Response(200, headers=SSE, content=iter([A * 2]))
+    before = set(threading.enumerate())
+    feeds = [reconnect(lambda id: response, idle_timeout=60)]
+    next(feeds[0])
+    [timer] = [each for each in set(threading.enumerate()) - before if "sse-events" in each.name]
+    feeds[0].close() if leave == "close" else feeds.clear()
+    timer.join(PROMPT)
+    assert not timer.is_alive()

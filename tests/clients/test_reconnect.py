@@ -288,7 +288,14 @@ def test_a_fault_in_the_connect_function_is_not_retried(tmp_path):
 @pytest.mark.parametrize("kind", ["sync", "asyncio"])
 @pytest.mark.parametrize(
     "option",
-    [{"max_attempts": 0}, {"delay": -1}, {"max_delay": -1}, {"max_line_bytes": 0}, {"timeout": 1}],
+    [
+        {"max_attempts": 0},
+        {"delay": -1},
+        {"max_delay": -1},
+        {"max_line_bytes": 0},
+        {"idle_timeout": 0},
+        {"timeout": 1},
+    ],
 )
 @on_loop
 async def test_a_senseless_option_is_named_before_connecting(kind, option):

@@ -9,7 +9,7 @@ PROGRAM = """
 import http.client, urllib.error
 import aiohttp, httpx, httpx2, requests, urllib3
 from sse_events import AsyncStream
-from sse_events.clients import aopen_stream, areconnect, open_stream, reconnect
+from sse_events.clients import afollow, aopen_stream, areconnect, follow, open_stream, reconnect
 
 def read(plain: http.client.HTTPResponse, error: urllib.error.HTTPError) -> None:
     open_stream(httpx.get(""))
@@ -19,6 +19,8 @@ def read(plain: http.client.HTTPResponse, error: urllib.error.HTTPError) -> None
     open_stream(plain)
     open_stream(error)
     reconnect(lambda id: requests.get(""))
+    follow("", requests.Session(), last_event_id="1", retry_if=lambda error: None)
+    follow("", delay="1")  # type: ignore[arg-type]
     open_stream("http://x")  # type: ignore[arg-type]
     open_stream(httpx.Client())  # type: ignore[arg-type]
     open_stream(httpx.stream("GET", ""))  # type: ignore[arg-type]
@@ -30,6 +32,7 @@ async def aread(a: httpx.AsyncClient, b: httpx2.AsyncClient, c: aiohttp.ClientSe
     await aopen_stream(await c.get(""))
     areconnect(lambda id: a.get(""))
     areconnect(lambda id: c.get(""))
+    afollow("", client=c, idle_timeout=60)
     AsyncStream([b""])
     await aopen_stream("http://x")  # type: ignore[arg-type]
     await aopen_stream(c.get(""))  # type: ignore[arg-type]

@@ -1,19 +1,23 @@
-"""A feed of every client, behind a real nginx and a real proxy."""
+"""A feed of every client, from a real broker, and behind a real nginx and a real proxy."""
 
 import re
 import signal
 import ssl
+import time
+from contextlib import ExitStack
 from itertools import count
 
 import anyio
+import httpx
 import pytest
 
 from sse_events import encode
 from tests.clients import conftest
 from tests.clients.drivers import ASYNC, SYNC, each_client
 from tests.clients.server import Reply, Server
+from tests.clients.test_follow import followed
 from tests.clients.test_reconnect import following
-from tests.real.proxies import nginx, squid
+from tests.real.proxies import _running, free_port, nginx, squid
 from tests.twins import collect, on_loop, pull
 
 pytestmark = pytest.mark.real
@@ -100,3 +104,69 @@ async def test_a_proxys_refusal_ends_a_feed(kind, proxy, status, tls_server, cer
         with pytest.raises(Exception, match=status):
             await collect(feed)
     assert tls_server.requests == []
+
+
+NCHAN = """
+load_module /usr/lib/nginx/modules/ngx_nchan_module.so;
+daemon off;
+pid nginx.pid;
+error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path tmp;
+    fastcgi_temp_path tmp;
+    proxy_temp_path tmp;
+    scgi_temp_path tmp;
+    uwsgi_temp_path tmp;
+    server {{
+        listen 127.0.0.1:{port};
+        location = /old {{ return 308 /news; }}
+        location = /news {{
+            nchan_pubsub;
+            nchan_channel_id news;
+            nchan_subscriber_timeout 1;
+        }}
+    }}
+}}
+"""
+
+
+@each_client
+@on_loop
+async def test_follow_gets_each_of_nchans_messages_once_through_a_restart(
+    kind, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("no_proxy", "*")
+    port, config, losses = free_port(), tmp_path / "nginx.conf", []
+    config.write_text(NCHAN.format(port=port))
+    url = f"http://127.0.0.1:{port}/"
+
+    def publish(*messages):
+        for message in messages:
+            httpx.post(url + "news", content=message, verify=False).raise_for_status()
+
+    def restart_after_refusals(error, pause):
+        losses.append(error)
+        if len(losses) == 7:  # More than `reconnect` would bear.
+            time.sleep(1)  # nchan's ids are the second and a count, which starts again.
+            broker.enter_context(_running("nginx", ["-p", tmp_path, "-c", config], port))
+            publish("four", "five")
+
+    async def read(count):
+        return [(await pull(feed)).data for _ in range(count)]
+
+    options = {"delay": 0, "max_delay": 0, "on_loss": restart_after_refusals}
+    with ExitStack() as broker:
+        broker.enter_context(_running("nginx", ["-p", tmp_path, "-c", config], port))
+        publish("one", "two\nlines")
+        async with followed(kind, url + "old", **options) as feed:
+            assert await read(2) == ["one", "two\nlines"]
+            publish("três")
+            assert await read(1) == ["três"]
+            broker.close()
+            assert await read(2) == ["four", "five"]
+            await anyio.sleep(1.5)  # nchan hangs up, and the next message waits in its buffer.
+            publish("six")
+            assert await read(1) == ["six"]
+    assert len(losses) > 7

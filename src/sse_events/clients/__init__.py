@@ -6,6 +6,7 @@ from ._dropins._install import install, uninstall
 from ._errors import ReconnectError, ResponseError, UnsupportedClientError
 from ._failures import is_retryable
 from ._feeds import AsyncFeed, Feed
+from ._follow import afollow, follow
 from ._open import aopen_stream, open_stream
 from ._reconnect import areconnect, reconnect, resume_headers
 
@@ -16,8 +17,10 @@ __all__ = [
     "ResponseError",
     "UnsupportedClientError",
     "accelerate",
+    "afollow",
     "aopen_stream",
     "areconnect",
+    "follow",
     "install",
     "is_retryable",
     "open_stream",

@@ -1,4 +1,4 @@
-"""Feeds: generators of events over one connection after another, which anyone may close.
+"""Feeds: iterators of events over one connection after another, which anyone may close.
 
 Invariants:
 - A loop stores its stream and then tests `closed`; `close` does the reverse. So one always sees the
@@ -10,11 +10,18 @@ Invariants:
 """
 
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
-from contextlib import suppress
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+)
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
-from operator import attrgetter
-from types import AsyncGeneratorType, GeneratorType
+from types import AsyncGeneratorType
 from typing import Any, NoReturn, Self, cast
 
 from .._events import Event
@@ -22,6 +29,7 @@ from .._streams._base import BaseStream, StreamConsumedError
 from .._streams._loops import Interruptible, run_shielded, sleep
 from ._attempts import Attempts
 from ._failures import response_in
+from ._idle import AsyncTimedEvents, TimedEvents, check_timeout
 from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
 from ._responses import adapt, adapt_async, is_a
 
@@ -33,21 +41,19 @@ class FeedSettings:
     """The arguments of `reconnect`, but for those that `Attempts` holds."""
 
     connect: Callable[[str], Any]
+    idle_timeout: float | None
     retry_if: Callable[[Exception], Any] | None
     on_open: Callable[[], object] | None
     on_loss: Callable[[Exception | None, float | None], object] | None
     check_content_type: bool
     options: Options
 
+    def __post_init__(self) -> None:
+        check_timeout("idle_timeout", self.idle_timeout)
+
 
 class _BaseFeed:
-    """`inspect` and frameworks know a generator by its class, name and `gi_` or `ag_` fields."""
-
     _loop: "_BaseLoop"
-    _events: Any
-
-    def __init__(self) -> None:
-        self.__name__, self.__qualname__ = self._events.__name__, self._events.__qualname__
 
     @property
     def last_event_id(self) -> str:
@@ -57,25 +63,13 @@ class _BaseFeed:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._loop.state}, last_event_id={self.last_event_id!r}>"
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._events)
 
-
-def _forward_fields(feed: type, generator: type) -> None:
-    # A `__getattr__` would slow every attribute of the feed, and so every event.
-    for name in dir(generator):
-        if name.startswith(("gi_", "ag_")):
-            setattr(feed, name, property(attrgetter(f"_events.{name}")))
-
-
-class Feed(_BaseFeed, Generator[Event, None, None]):
-    """What `reconnect` returns: a generator that is also a context manager."""
+class Feed(_BaseFeed, Iterator[Event]):
+    """What `follow` and `reconnect` return: an iterator of events, and a context manager."""
 
     def __init__(self, settings: FeedSettings, attempts: Attempts) -> None:
         self._loop: _Loop = _Loop(settings, attempts)
-        self._events: Generator[Event, None, None] = self._loop.events()
-        super().__init__()
+        self._events = self._loop.events()
 
     def __next__(self) -> Event:
         try:
@@ -84,14 +78,6 @@ class Feed(_BaseFeed, Generator[Event, None, None]):
             if self._loop.closed:
                 raise
         raise StreamConsumedError("a read was interrupted, as by Ctrl-C, which ended this feed")
-
-    def send(self, value: None, /) -> Event:
-        return next(self) if value is None else self._events.send(value)
-
-    def throw(self, *error: Any) -> Event:
-        if self._loop.closed:
-            self._events.close()  # `close` leaves this to the reader, with which it would race.
-        return self._events.throw(*error)
 
     def close(self) -> None:
         """End the feed with no error. Any thread or signal handler may call this, at any time."""
@@ -104,25 +90,18 @@ class Feed(_BaseFeed, Generator[Event, None, None]):
         self._loop.close(error)
 
 
-class AsyncFeed(_BaseFeed, AsyncGenerator[Event, None]):
-    """What `areconnect` returns: an async generator that is also a context manager."""
+class AsyncFeed(_BaseFeed, AsyncIterator[Event]):
+    """What `afollow` and `areconnect` return. Use `async with`, since `break` does not close it."""
 
     def __init__(self, settings: FeedSettings, attempts: Attempts) -> None:
         self._loop: _AsyncLoop = _AsyncLoop(settings, attempts)
         self._events: AsyncGeneratorType[Event, None] = cast(Any, self._loop.events())
-        super().__init__()
 
     def __anext__(self) -> Coroutine[Any, Any, Event]:
         # `ag_frame` alone would tell, but is too slow to read for every event.
         if self._loop.running or self._loop.closed or self._events.ag_frame:
             return self._events.__anext__()
         return _refuse_read()
-
-    def asend(self, value: None, /) -> Coroutine[Any, Any, Event]:
-        return self.__anext__() if value is None else self._events.asend(value)
-
-    def athrow(self, *error: Any) -> Coroutine[Any, Any, Event]:
-        return self._events.athrow(*error)
 
     async def aclose(self) -> None:
         """End the feed with no error. Any task may call this, at any time."""
@@ -135,10 +114,6 @@ class AsyncFeed(_BaseFeed, AsyncGenerator[Event, None]):
         await self._loop.close(error)
         if not self._events.ag_running:  # Otherwise the task that reads it sees it end.
             await self._events.aclose()
-
-
-_forward_fields(Feed, GeneratorType)
-_forward_fields(AsyncFeed, AsyncGeneratorType)
 
 
 class _BaseLoop:
@@ -169,6 +144,7 @@ class _Loop(_BaseLoop):
     def __init__(self, settings: FeedSettings, attempts: Attempts) -> None:
         super().__init__(settings, attempts)
         self._stream: ResponseStream | None = None
+        self._timed: TimedEvents | None = None
         # Held until the close. An Event could deadlock when a signal handler sets it.
         self._open = threading.Lock()
         self._open.acquire()
@@ -177,10 +153,12 @@ class _Loop(_BaseLoop):
         self.closed = True
         with suppress(RuntimeError):  # It was closed before.
             self._open.release()
+        if timed := self._timed:
+            timed.close()
         if stream := self._stream:
             stream._release_quietly(in_flight)
 
-    def events(self) -> Generator[Event, None, None]:
+    def events(self) -> Iterator[Event]:
         settings, attempts = self._settings, self.attempts
         with self:
             while not self.closed:
@@ -201,7 +179,7 @@ class _Loop(_BaseLoop):
                         if settings.on_open:
                             settings.on_open()
                         try:
-                            for event in stream.events(attempts.decoder):
+                            for event in self._read(stream):
                                 attempts.delivered = True
                                 yield event
                         except Exception as error:
@@ -228,6 +206,11 @@ class _Loop(_BaseLoop):
             response = error  # urllib raises the response itself, and it is still open.
         stream = ResponseStream(adapt(response), settings.options)
         return stream.checked(settings.check_content_type)
+
+    def _read(self, stream: ResponseStream) -> Iterable[Event]:
+        if seconds := self._settings.idle_timeout:
+            self._timed = TimedEvents(stream, self.attempts.decoder, seconds)
+        return self._timed or stream.events(self.attempts.decoder)
 
     def _wait(self, seconds: float) -> None:
         while seconds > 0 and not self._open.acquire(timeout=min(seconds, _LONGEST_WAIT_SECONDS)):
@@ -268,9 +251,10 @@ class _AsyncLoop(_BaseLoop):
                         attempts.opened()
                         await _call(settings.on_open)
                         try:
-                            async for event in stream.events(attempts.decoder):
-                                attempts.delivered = True
-                                yield event
+                            with self._read(stream) as events:
+                                async for event in events:
+                                    attempts.delivered = True
+                                    yield event
                         except Exception as error:
                             failure = error
                 retry = None
@@ -290,6 +274,10 @@ class _AsyncLoop(_BaseLoop):
         response = adapt_async(await settings.connect(self.attempts.begin()))
         stream = AsyncResponseStream(response, settings.options)
         return await stream.checked(settings.check_content_type)
+
+    def _read(self, stream: AsyncResponseStream) -> AbstractContextManager[AsyncIterator[Event]]:
+        events, seconds = stream.events(self.attempts.decoder), self._settings.idle_timeout
+        return closing(AsyncTimedEvents(events, seconds)) if seconds else nullcontext(events)
 
 
 async def _call(callback: Callable[..., object] | None, *args: object) -> Any:

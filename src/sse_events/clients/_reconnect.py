@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 
 from .._encode import EncodeError
+from .._http import EVENT_STREAM
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from .._streams._sync import Stream
 from ._attempts import Attempts
@@ -16,6 +17,7 @@ def reconnect(
     connect: Callable[[str], ClientResponse],
     *,
     last_event_id: str = "",
+    idle_timeout: float | None = None,
     max_attempts: int | None = 5,
     delay: float = 1.0,
     max_delay: float = 30.0,
@@ -30,12 +32,15 @@ def reconnect(
 
     Ends on status 204, or when it is closed. Raises an error that retrying cannot fix as it is, and
     `ReconnectError` when `max_attempts` connections in a row make no progress; None is no limit.
+    With `idle_timeout`, a connection is replaced when it has brought no event for that long.
     `retry_if(error)` overrules what is retried: it returns True, False, or None for the default.
     `on_open()` is called as each connection opens, and `on_loss(error, pause)` as each is lost.
     """
     attempts = Attempts(last_event_id, max_attempts, delay, max_delay)
     options = _stream_options(max_frame_bytes, max_line_bytes)
-    settings = FeedSettings(connect, retry_if, on_open, on_loss, check_content_type, options)
+    settings = FeedSettings(
+        connect, idle_timeout, retry_if, on_open, on_loss, check_content_type, options
+    )
     return Feed(settings, attempts)
 
 
@@ -43,6 +48,7 @@ def areconnect(
     connect: Callable[[str], Awaitable[ClientResponse]],
     *,
     last_event_id: str = "",
+    idle_timeout: float | None = None,
     max_attempts: int | None = 5,
     delay: float = 1.0,
     max_delay: float = 30.0,
@@ -56,13 +62,15 @@ def areconnect(
     """The async twin of `reconnect`. `retry_if` and the callbacks may be async too."""
     attempts = Attempts(last_event_id, max_attempts, delay, max_delay)
     options = _stream_options(max_frame_bytes, max_line_bytes)
-    settings = FeedSettings(connect, retry_if, on_open, on_loss, check_content_type, options)
+    settings = FeedSettings(
+        connect, idle_timeout, retry_if, on_open, on_loss, check_content_type, options
+    )
     return AsyncFeed(settings, attempts)
 
 
 def resume_headers(last_event_id: str) -> dict[str, str]:
     """The request headers that a browser would send to resume after this id, for any client."""
-    headers = {"Accept": "text/event-stream", "Cache-Control": "no-cache"}
+    headers = {"Accept": EVENT_STREAM, "Cache-Control": "no-cache"}
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", last_event_id):
         raise EncodeError("the last event id has a control character, which no header can carry")
     if value := last_event_id.strip(" \t"):  # HTTP drops these, and some clients refuse them.
