@@ -4,7 +4,6 @@ import asyncio
 from itertools import islice
 
 import anthropic
-import httpx
 import httpx2
 import openai
 import pytest
@@ -17,7 +16,10 @@ from tests.testing.sdks import MESSAGES, PATHS, SDKS, Read, google, strict
 TEXT = "  It is 18 °C\r\n\r\ndata: in\u2028Paris 🙂 "
 CALLS = [("get_weather", {"city": "São Paulo", "days": [1, 2]}), ("get_time", {})]
 
-each_protocol = pytest.mark.parametrize("protocol", SDKS)
+INTERACTIONS = pytest.param("interactions", marks=pytest.mark.slow)  # Its SDK loads for seconds.
+each_protocol = pytest.mark.parametrize(
+    "protocol", ["chat", "responses", "anthropic", "gemini", INTERACTIONS]
+)
 each_way = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "unstreamed"])
 
 
@@ -62,6 +64,7 @@ def test_the_error_fault_is_a_failed_response(model):
     assert [event.sequence_number for event in events] == list(range(len(events)))
 
 
+@pytest.mark.slow
 def test_the_error_fault_is_an_interactions_error_event(model):
     model.reply("One two", fault="error")
     with google(model.url) as client:
@@ -69,17 +72,13 @@ def test_the_error_fault_is_an_interactions_error_event(model):
     assert (last.event_type, last.error.code) == ("error", "service_unavailable")
 
 
-@pytest.mark.parametrize("protocol", ["chat", "anthropic", "gemini", "interactions"])
-def test_an_sdk_ignores_the_heartbeats_of_a_stall(model, protocol):
-    def ask():
-        return httpx.Client(verify=False, trust_env=False, base_url=model.url)
-
+@pytest.mark.parametrize("protocol", ["chat", "anthropic", "gemini", INTERACTIONS])
+def test_an_sdk_ignores_the_heartbeats_of_a_stall(model, client, protocol):
     model.reply("One two", fault="stall", after=0)
     model.reply("One two")
-    with ask() as client:
-        with client.stream("POST", PATHS[protocol], json={"stream": True}) as response:
-            *_, heartbeat = islice(Stream(response.iter_raw()), 2)
-        first, *rest = Stream([client.post(PATHS[protocol], json={"stream": True}).content])
+    with client.stream("POST", PATHS[protocol], json={"stream": True}) as response:
+        *_, heartbeat = islice(Stream(response.iter_raw()), 2)
+    first, *rest = Stream([client.post(PATHS[protocol], json={"stream": True}).content])
     model.replay(b"".join(frame.raw for frame in (first, heartbeat, *rest)))
     assert SDKS[protocol](model.url, True).text == "One two"
 

@@ -3,10 +3,11 @@
 import argparse
 import os
 import time
+from contextlib import ExitStack
 from itertools import count
 
-from ._bench import read_capture
-from ._shell import CommandError, seconds, write
+from ._capture import HEAD_BYTES, refuse_other_formats
+from ._shell import CommandError, read_chunks, seconds, write
 
 EPILOG = """The model's name chooses a fault: cut, reset, stall, silence, error, or a status such as
 429. Any other name gets a whole answer. GET /events is a countdown that hangs up halfway."""
@@ -40,21 +41,27 @@ def _port(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..testing._replies import Question
+    from ..testing._replies import Question, frames_of
     from ..testing._script import respond
-    from ..testing._server import serve
+    from ..testing._server import Request, Response, serve
 
-    capture = [frame.raw for frame in read_capture(args.file)] if args.file else None
+    frames = None
+    if args.file:
+        capture = b"".join(read_chunks(args.file))
+        refuse_other_formats(capture[:HEAD_BYTES])
+        frames = frames_of(capture)
     numbers = count(1)
-    try:
-        with serve(
-            lambda request: respond(Question(request, next(numbers)), capture),
-            args.port,
-            args.delay,
-        ) as url:
-            write(f"listening on {url}\n".encode())
-            while True:
-                time.sleep(3600)
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise CommandError(f"port {args.port}: {cause}. Choose another with --port") from None
+
+    def answer(request: Request) -> Response:
+        """Unlike a FakeModel, this keeps no request, so a load test cannot fill the memory."""
+        return respond(Question(request, next(numbers)), frames)
+
+    with ExitStack() as running:
+        try:
+            url = running.enter_context(serve(answer, args.port, args.delay))
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise CommandError(f"port {args.port}: {cause}. Choose another with --port") from None
+        write(f"listening on {url}\n".encode())
+        while True:
+            time.sleep(3600)

@@ -17,7 +17,8 @@ OVERLOADED = "The model is overloaded. Try again later."
 
 
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()  # JSON's escape for a lone surrogate.
 
 
 class Part(NamedTuple):

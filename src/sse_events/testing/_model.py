@@ -9,10 +9,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Self
 
-from .._backend import Assembler
 from . import _script
 from ._answer import Part
-from ._replies import Fault, Question, Reply, words
+from ._replies import Fault, Question, Reply, frames_of, words
 from ._server import Request, Response, serve
 
 
@@ -74,11 +73,7 @@ class FakeModel:
         A fault comes after `after` frames, or else halfway.
         """
         data = capture if isinstance(capture, bytes) else Path(capture).read_bytes()
-        assembler = Assembler(max_frame_bytes=None)
-        frames = [frame.raw for frame in (*assembler.feed(data), *assembler.finish().frames)]
-        if unfinished := data[sum(map(len, frames)) :]:
-            frames.append(unfinished)
-        self._replies.append(Reply(frames=frames, fault=fault, after=after))
+        self._replies.append(Reply(frames=frames_of(data), fault=fault, after=after))
 
     def _respond(self, request: Request) -> Response:
         with self._lock:

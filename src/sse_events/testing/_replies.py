@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Literal, get_args
 from urllib.parse import unquote
 
+from .._backend import Assembler
 from ._answer import OVERLOADED, Answer, Object, Part, compact
 from ._anthropic import Anthropic
 from ._google import Gemini, Interactions
@@ -33,6 +34,14 @@ _PATHS: dict[str, type[Answer]] = {
 def words(text: str) -> list[str]:
     """The pieces of a text: each word, with the white space before it."""
     return re.findall(r"\s*\S+|\s+", text)
+
+
+def frames_of(capture: bytes) -> list[bytes]:
+    """The bytes of each frame, and last those of one that was cut."""
+    assembler = Assembler(max_frame_bytes=None)
+    frames = [frame.raw for frame in (*assembler.feed(capture), *assembler.finish().frames)]
+    unfinished = capture[sum(map(len, frames)) :]
+    return [*frames, unfinished] if unfinished else frames
 
 
 class Question:
@@ -79,6 +88,8 @@ class Reply:
             raise ValueError(f"fault must be one of {', '.join(FAULTS)}, not {self.fault!r}")
         if self.status != 200 and not (400 <= self.status < 600 and self.fault is None):
             raise ValueError("status must be 200, or else from 400 to 599 and without a fault")
+        if not all(f"{name}{value}".isprintable() for name, value in self.headers.items()):
+            raise ValueError("a header must not have a line end or another control character")
         if self.after is not None and self.fault is None:
             raise ValueError("after says when a fault comes, so it needs a fault")
         if self.after is not None and not 0 <= self.after <= self._length:
