@@ -1,9 +1,9 @@
 """Libraries that reach a host by themselves, under `install`, over loopback."""
 
-import json
 import socket
 import threading
 
+import httpx
 import mcp
 import pytest
 import uvicorn
@@ -12,9 +12,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 
-from sse_events import encode
 from sse_events.clients import install, uninstall
-from tests.clients.server import Reply
+from sse_events.testing import FakeModel
 from tests.twins import collect, on_loop
 
 TRANSPORTS = {"/mcp": streamable_http_client, "/sse": sse_client}
@@ -72,37 +71,28 @@ async def test_mcp_keeps_its_own_limit(kind, connect):
         assert raised.group_contains(Exception, match="exceeded the 10000 byte limit")
 
 
-def chat_frame(delta, finish_reason=None):
-    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
-    return encode(json.dumps({**head, "choices": [choice]}))
-
-
-def call_frame(**function):
-    id = {"id": "t", "type": "function"} if "name" in function else {}
-    return chat_frame({"tool_calls": [{"index": 0, **id, "function": function}]})
-
-
-ANSWER = [
-    chat_frame({"role": "assistant", "content": ""}),
-    *(chat_frame({"content": letter}) for letter in "Looking…"),
-    call_frame(name="weather", arguments=""),
-    *(call_frame(arguments=letter) for letter in '{"city": "Paris"}'),
-    chat_frame({}, "tool_calls"),
-    encode("[DONE]"),
-]
+@pytest.fixture
+def twice():
+    """A model's URL, and the stream that it answers two requests with."""
+    with FakeModel() as model:
+        model.reply("Looking …", calls=[("weather", {"city": "Paris"})])
+        body = httpx.post(f"{model.url}/chat/completions", json={"stream": True}).content
+        for _ in range(2):
+            model.replay(body)
+        yield model.url, body
 
 
 @pytest.mark.real  # The extra [test] lacks LangChain, which has no free-threaded wheels.
 @pytest.mark.parametrize("kind", ["sync", "asyncio"])
 @on_loop
-async def test_langchain_streams_the_same_messages(kind, server, parsed, monkeypatch):
+async def test_langchain_streams_the_same_messages(kind, twice, parsed, monkeypatch):
     from langchain_openai import ChatOpenAI
 
     for prefix in "LANGSMITH", "LANGCHAIN":  # Tracing would send the test's messages elsewhere.
         monkeypatch.setenv(f"{prefix}_TRACING", "false")
         monkeypatch.setenv(f"{prefix}_TRACING_V2", "false")
-    model = ChatOpenAI(model="m", api_key="k", base_url=server.script(Reply(ANSWER), Reply(ANSWER)))
+    url, body = twice
+    model = ChatOpenAI(model="m", api_key="k", base_url=url)
 
     async def answer():
         chunks = await collect(model.stream("Hi") if kind == "sync" else model.astream("Hi"))
@@ -114,5 +104,5 @@ async def test_langchain_streams_the_same_messages(kind, server, parsed, monkeyp
             install()
             chunks, message = await answer()
     assert chunks == expected
-    assert (message.content, message.tool_calls[0]["args"]) == ("Looking…", {"city": "Paris"})
-    assert sum(parsed) == sum(map(len, ANSWER))
+    assert (message.content, message.tool_calls[0]["args"]) == ("Looking …", {"city": "Paris"})
+    assert sum(parsed) == len(body)
