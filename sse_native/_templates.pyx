@@ -21,6 +21,7 @@ from scalars cimport (
     QUOTE,
     Bytes,
     integer_end,
+    is_blank,
     is_filled,
     number_end,
     spaces_end,
@@ -173,6 +174,7 @@ cdef class Template:
     # How a frame that fits is counted, and where its values go.
     cdef object event_type
     cdef Py_ssize_t skipped
+    cdef bint has_progress  # It moves the answer on, whatever its text is.
     cdef object sink
     cdef dict hooks  # By path, or None.
     cdef list hooked  # Those paths, in the order of their holes.
@@ -227,6 +229,13 @@ cdef class Template:
             and memcmp(new.end - tail, own.end - tail, tail) == 0
             and self.fits(new.start + self.head, new.end - tail, found)
         )
+
+    cdef bint has_own_text(self) noexcept:
+        """Whether the payload that was learnt from has a text that is not blank."""
+        cdef Span whole = span_of(self.payload)
+        cdef Found found
+        self.fits(whole.start, whole.end, &found)
+        return found.text.start and not is_blank(found.text.start, found.text.end)
 
     cdef inline bint hooks_agree(self, Found *found) except -1:
         cdef Span *value = found.hooked
@@ -333,8 +342,6 @@ cdef class Template:
             return NULL
         if role == FIXED or (role >= TEXT and not (syntax == STRING and is_filled(pos, end))):
             return end
-        if role >= TEXT and self.sink is None:
-            role = FILLED if role == TEXT else FREE
         if syntax == NUMBER and integer_end(pos, stop) == end:
             syntax = INTEGER
         return self.cut_hole(pos, stop, syntax, role)
@@ -399,7 +406,8 @@ cdef class FastPath:
     """Takes and counts the frames of one stream that fit a template, without decoding them."""
 
     cdef object _stats
-    cdef object _bytes, _frames, _events, _json_events, _event_types  # Its slots.
+    cdef object _bytes, _frames, _events, _json_events, _progress_frames  # Its slots.
+    cdef object _event_types
     cdef object _longest_gap, _last_frame_gap, _longest_frame_gap
     cdef object _progress, _elapsed
     cdef object _assembler, _buffered_bytes
@@ -416,6 +424,7 @@ cdef class FastPath:
         self._frames = slot_of(stats, "frames")
         self._events = slot_of(stats, "events")
         self._json_events = slot_of(stats, "json_events")
+        self._progress_frames = slot_of(stats, "progress_frames")
         self._event_types = slot_of(stats, "event_types")
         self._longest_gap = slot_of(stats, "longest_gap")
         self._last_frame_gap = slot_of(stats, "last_frame_gap")
@@ -428,7 +437,7 @@ cdef class FastPath:
         self._started = started
         self._max_chunk = min(max_bytes, <Py_ssize_t>MAX_FRAME)
 
-    def learn(self, frame, rule, event_type, skipped=0):
+    def learn(self, frame, rule, event_type, skipped=0, has_text=False, has_progress=False):
         """Make the template of a frame that was read in full, and return whether there is one."""
         cdef bint interleavable = rule.interleavable
         cdef Template older = self._held()
@@ -443,6 +452,7 @@ cdef class FastPath:
             return False
         template.event_type = event_type
         template.skipped = skipped
+        template.has_progress = has_progress or (has_text and not template.has_own_text())
         template.older = older
         template.held = interleavable if older is None else older.held + 1
         self._hold(template)
@@ -530,7 +540,9 @@ cdef class FastPath:
         counts[kind] = counts.get(kind, 0) + 1  # The caller may have cleared them.
         if template.skipped:
             stats.skipped += template.skipped
-        if text.start and is_filled(text.start, text.end):
+        if template.has_progress or (text.start and not is_blank(text.start, text.end)):
+            write(stats, self._progress_frames, read(stats, self._progress_frames) + 1)
+        if template.sink is not None and text.start and is_filled(text.start, text.end):
             template.sink(string_value(text.start, text.end))
         return 0
 

@@ -148,6 +148,16 @@ cdef inline bint is_filled(Bytes start, Bytes end) noexcept:
     return False
 
 
+cdef inline bint is_blank(Bytes start, Bytes end) noexcept:
+    """Whether a checked string has nothing but JSON's white space."""
+    cdef int character = 32
+    cdef Bytes pos = start + 1
+    while pos < end - 1 and character in (9, 10, 13, 32):
+        character = pos[0]
+        pos = escape_end(pos, end, &character) if character == BACKSLASH else pos + 1
+    return character in (9, 10, 13, 32)
+
+
 cdef inline char *put_utf8(char *out, int character) noexcept:
     if character < 0x80:
         out[0] = <char>character

@@ -1,6 +1,7 @@
 """The rules of HTTP that the clients, `llm` and the gateway share. Framing uses none of them."""
 
 EVENT_STREAM = "text/event-stream"
+IDLE_TIMEOUT = 600  # The seconds that an answer may stand still, wherever we read one.
 _TEMPORARY_4XX = {408, 425, 429}  # Request Timeout, Too Early, Too Many Requests.
 _PERMANENT_5XX = {501, 505, 511}  # An unknown method or HTTP version, and a network's login page.
 

@@ -34,6 +34,7 @@ class _Counts(Protocol):
     events: int
     json_events: int
     skipped: int
+    progress_frames: int | None
     event_types: dict[str, int]
     longest_gap: float
     last_frame_gap: float | None
@@ -75,11 +76,22 @@ class FastPath:
     def taken(self) -> int:
         """How many frames it has taken."""
 
-    def learn(self, frame: Frame, rule: _FastPathRule, event_type: str, skipped: int = 0) -> bool:
+    def learn(
+        self,
+        frame: Frame,
+        rule: _FastPathRule,
+        event_type: str,
+        skipped: int = 0,
+        has_text: bool = False,
+        has_progress: bool = False,
+    ) -> bool:
         """Make the template of a frame that was read in full, and return whether there is one.
 
         A frame that fits it is counted as `event_type`, and adds `skipped`. Earlier templates are
         dropped, unless they and this one are interleavable. While they go unused, few are made.
+
+        The last two say how the frame moved its answer on. One that fits counts among the
+        `progress_frames` if it has the same progress, or if its text is not blank.
         """
 
     def forget(self) -> None:

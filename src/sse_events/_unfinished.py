@@ -5,12 +5,10 @@ from contextlib import suppress
 from ._backend import Assembler, Frame
 from ._errors import SizeLimitError
 
-_MAX_BYTES = 64 * 1024  # An error's body is small, and this copies it.
-
 
 def unfinished_frame(assembler: Assembler) -> Frame | None:
     """The frame that a blank line would complete now. The assembler is left as it is."""
-    if 0 < assembler.buffered_bytes <= _MAX_BYTES:
+    if assembler.buffered_bytes:
         from copy import copy  # Few streams get here, and every program imports this module.
 
         twin = copy(assembler)

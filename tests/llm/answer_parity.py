@@ -59,7 +59,9 @@ def moves(*frames):
 
 
 def check_every_cut(body, step=1):
-    end = len(body.rstrip()) + 1  # With only the last line's end, the frame is still unfinished.
+    """Each cut before the server has said why it stopped, for the last time, raises."""
+    reason = max(body.rfind(mark) for mark in (b'"stop_reason"', b'"finishReason"'))
+    end = reason + len(frames_of(body[reason:])[0].raw.rstrip()) - 1
     between_frames = [*accumulate(len(frame.raw) for frame in frames_of(body[:end]))]
     for size in *range(0, end, step), *between_frames[-12:], end:
         _, answer, error = read_chunks([body[:size]])

@@ -19,7 +19,12 @@ def _carry(make, chunks):
     with patch("secrets.token_hex", return_value="0"), patch("time.time", return_value=0):
         relay = make(clock=count().__next__)
     seen = [(relay.feed(chunk), relay.outcome) for chunk in chunks]
-    return relay._payloads.fast_frames, [*seen, relay.finish(), relay.stats, relay.outcome]
+    return getattr(relay, "_watcher", relay)._payloads.fast_frames, [
+        *seen,
+        relay.finish(),
+        relay.stats,
+        relay.outcome,
+    ]
 
 
 def check_parity(make, chunks):

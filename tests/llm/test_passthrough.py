@@ -8,7 +8,7 @@ from sse_events import encode
 from sse_events.llm import Passthrough, Reason
 from tests.llm.wire import DONE, USAGE, chunk, lifecycle, run, sse, text_delta
 
-ANTHROPIC_USAGE = {"input_tokens": 7, "output_tokens": 1, "cache_read_input_tokens": 3}
+ANTHROPIC_USAGE = {"input_tokens": 4, "output_tokens": 1, "cache_read_input_tokens": 3}
 ANTHROPIC = (
     {"type": "message_start", "message": {"id": "up-1", "model": "m-1", "usage": ANTHROPIC_USAGE}},
     {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "SECRET"}},
@@ -26,7 +26,7 @@ GEMINI = (
         "candidates": [{"finishReason": "STOP"}],
         "usageMetadata": {
             "promptTokenCount": 7,
-            "candidatesTokenCount": 5,
+            "candidatesTokenCount": 3,
             "cachedContentTokenCount": 3,
             "thoughtsTokenCount": 2,
         },
@@ -77,7 +77,7 @@ def test_identity_and_usage_are_seen_and_content_is_not(protocol):
 @each_protocol
 def test_an_llm_stream_without_its_ending_is_502(protocol):
     relay = Passthrough()
-    run(relay, *STREAMS[protocol][:-1])
+    run(relay, STREAMS[protocol][0])
     assert relay.outcome == (502, Reason.TRUNCATED)
 
 
@@ -99,7 +99,7 @@ def test_an_llm_stream_that_reports_an_error_is_502(protocol, before):
         ([{"choices": ["tea", "coffee"]}, {"type": "error"}], (200, Reason.COMPLETED)),
         (["text", b"data: cut"], (502, Reason.TRUNCATED)),
         ([*CHAT, b"data: [DO"], (502, Reason.TRUNCATED)),
-        ([CHAT[0], "not JSON", chunk(content="\ud83d"), DONE], (200, Reason.COMPLETED)),
+        ([CHAT[0], "not JSON", chunk("stop", content="\ud83d"), DONE], (200, Reason.COMPLETED)),
         ([chunk("length"), DONE], (200, Reason.INCOMPLETE)),
         ([b'error: {"code":400,"message":"m"}\n\n', DONE], (502, Reason.UPSTREAM_ERROR)),
         ([b"error: mine\n\n: error\n\n"], (200, Reason.COMPLETED)),
@@ -119,7 +119,9 @@ def test_after_an_oversized_frame_it_forwards_and_stops_watching():
     assert run(relay, stream) == stream
     stats = relay.stats
     assert (stats.stopped_watching, stats.disposition, stats.frames) == (True, "size_limit", 1)
-    assert relay.outcome.status == 200
+    assert relay.outcome == (502, Reason.SIZE_LIMIT)
+    run(feed := Passthrough(max_frame_bytes=300), "a", "x" * 400)
+    assert feed.outcome == (200, Reason.COMPLETED)
 
 
 @pytest.mark.parametrize(
@@ -130,8 +132,8 @@ def test_after_an_oversized_frame_it_forwards_and_stops_watching():
         (lambda relay: relay.fail(Reason.TIMEOUT), 504),
     ],
 )
-def test_an_interruption_counts_only_before_the_terminal(end, status):
-    for stream, expected in (CHAT, status), ((*CHAT, DONE), 200):
+def test_an_interruption_counts_only_before_the_answer_is_whole(end, status):
+    for stream, expected in (CHAT[:1], status), (CHAT, 200), ((*CHAT, DONE), 200):
         relay = Passthrough()
         relay.feed(sse(*stream))
         assert not end(relay)
@@ -141,7 +143,7 @@ def test_an_interruption_counts_only_before_the_terminal(end, status):
 
 def test_frames_are_counted_and_timed_from_when_the_relay_was_made():
     relay = Passthrough(clock=iter([100, 101, 103, 110, 111]).__next__)
-    for each in b": hi\n\n", sse(CHAT[0]), b"", b"event: ping\n" + sse("x"), sse(DONE) + b"da":
+    for each in b": hi\n\n", sse(CHAT[1]), b"", b"event: ping\n" + sse("x"), sse(DONE) + b"da":
         relay.feed(each)
     relay.finish()
     s = relay.stats
@@ -154,7 +156,7 @@ def test_frames_are_counted_and_timed_from_when_the_relay_was_made():
 
 def test_stats_can_be_written_as_utf_8():
     relay = Passthrough()
-    run(relay, lifecycle("\ud83d", id="a\ud83d", model="é" * 200))
+    run(relay, lifecycle("\ud83d", id="a\ud83d", model="é" * 200) | {"output_index": 0})
     stats = relay.stats
     assert (stats.response_id, stats.model) == ("a?", "é" * 128)
     assert stats.event_types == {"response.?": 1}

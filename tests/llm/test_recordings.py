@@ -27,7 +27,8 @@ def chat_meaning(stream):
     calls, usage, ending = {}, None, "completed"
     for chunk in (each for each in payloads(stream) if each != DONE):
         if counts := chunk.get("usage") or chunk.get("x_groq", {}).get("usage"):
-            usage = counts["prompt_tokens"], counts["completion_tokens"], counts["total_tokens"]
+            input, total = counts["prompt_tokens"], counts["total_tokens"]
+            usage = input, total and total - input, total  # xAI counts reasoning only in the total.
         for choice in chunk["choices"]:
             delta = {key: value for key, value in choice["delta"].items() if value}
             details = "".join(each.get("text", "") for each in delta.get("reasoning_details", []))

@@ -44,7 +44,7 @@ def turn_with_row(folder, module, before, row, request, to, *stream):
 
 def test_a_reasoning_field_is_one_row(tmp_path):
     row = "_chat/_reasoning.py", '("reasoning_text", "text"),', '("musing", "text"),'
-    stream = *(chunk(musing=text) for text in "abc"), DONE
+    stream = *(chunk(musing=text) for text in "abc"), chunk("stop"), DONE
     [item] = json.loads(turn_with_row(tmp_path, *row, {"input": "hi"}, "chat", *stream))["output"]
     assert unpack(item["encrypted_content"]).text == {"musing": "abc"}
 
@@ -60,7 +60,7 @@ def test_a_kind_of_call_is_one_row_for_a_responses_upstream(tmp_path):
 
 def test_a_kind_of_call_is_one_row_for_a_chat_upstream(tmp_path):
     request = {"input": "hi", "tools": [{"type": "sql", "name": "db"}], "stream": True}
-    stream = call(0, "c", "db", '{"input":"1"}'), DONE
+    stream = call(0, "c", "db", '{"input":"1"}'), chunk("stop"), DONE
     events = payloads(turn_with_row(tmp_path, *KIND, request, "chat", *stream))
     assert [each["delta"] for each in events if each["type"] == "response.sql.delta"] == ["1"]
     [item] = events[-1]["response"]["output"]

@@ -33,6 +33,11 @@ def chunk(finish=None, *, top=None, choice=None, **delta):
     return {"id": "up-1", "model": "m-1", "created": 9, "choices": choices, **(top or {})}
 
 
+def without_finish_reasons(stream):
+    """As a server writes it that has no such field, so that `[DONE]` alone ends its answer."""
+    return stream.replace(b', "finish_reason": null', b"")
+
+
 def call(index=0, id=None, name=None, arguments=None, **extra):
     function = {"name": name, "arguments": arguments}
     return chunk(tool_calls=[{"index": index, "id": id, "function": function, **extra}])

@@ -40,6 +40,7 @@ class Counts:
     events: int = 0
     json_events: int = 0
     skipped: int = 0
+    progress_frames: int = 0
     event_types: dict = field(default_factory=lambda: {"delta": 0})
     longest_gap: float = 0.0
     last_frame_gap: float | None = None
@@ -284,10 +285,20 @@ def test_text_may_lie_below_another_text_path():
     assert rig.texts == ["b", "b"]
 
 
-def test_without_a_sink_texts_are_only_checked():
-    rig = taught(delta(beside=b',"copy":"b"'), text="")
-    assert rig.fits(delta(b'"c"', b',"copy":"d"'))
-    assert not rig.fits(delta(b'""', b',"copy":"d"'))
+def test_without_a_sink_a_text_is_only_checked():
+    rig = taught(delta(), text="")
+    assert rig.fits(delta(b'"c"'))
+    assert not rig.fits(delta(b'""'))
+
+
+@pytest.mark.parametrize(
+    ("text", "moves"),
+    [(rb'" \n\r\t"', 0), (rb'"\u0020\u000a"', 0), (rb'" \n."', 1), ('"\u00a0"'.encode(), 1)],
+)
+def test_only_a_text_that_is_not_blank_is_progress(text, moves):
+    rig = taught()
+    assert rig.fits(delta(text))
+    assert bool(rig.counts.progress_frames) == moves
 
 
 def test_spaces_may_pad_the_last_brace():
@@ -363,7 +374,7 @@ def test_a_chunk_is_timed_and_counted_and_a_frame_is_only_counted():
     raw = raw_frame(delta())
     assert [rig.fast.feed(raw) for _ in range(3)] == [True] * 3
     assert rig.fast.take(frame_of(raw))
-    assert rig.counts == Counts(3 * len(raw), 4, 4, 4, 8, {"delta": 4}, 3.0, 1.0, 3.0, 5.0)
+    assert rig.counts == Counts(3 * len(raw), 4, 4, 4, 8, 4, {"delta": 4}, 3.0, 1.0, 3.0, 5.0)
     assert rig.fast.taken == 4
 
 

@@ -1,12 +1,14 @@
 """A stream as the rest of this package drives it: every frame, and two ways to stop early."""
 
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, Generic, TypeVar
 
 from .._backend import Frame
 from ._async import AsyncStream
 from ._sync import Stream, ViewGuard
 
 S = TypeVar("S", Stream, AsyncStream)
+T = TypeVar("T", bound=AsyncIterator[Any])
 
 
 class _Owned(Generic[S]):
@@ -29,6 +31,13 @@ class OwnedStream(_Owned[Stream]):
         super().__init__(stream)
         self.frames = iter(stream)
 
+    def read_through(self, wrap: Callable[[Iterator[Any]], Iterator[Any]]) -> None:
+        """Before the first read: take the chunks from what `wrap` makes of them."""
+        stream = self.stream
+        self.frames = stream._reader.view(
+            wrap(stream._chunks), ViewGuard(stream, reads=True), stream._finish()
+        )
+
     def finish(self) -> None:
         """The last frame has come. Close as `DONE` does, which keeps the connection."""
         with ViewGuard(self.stream, reads=False):
@@ -43,6 +52,11 @@ class OwnedAsyncStream(_Owned[AsyncStream]):
     def __init__(self, stream: AsyncStream) -> None:
         super().__init__(stream)
         self.frames = aiter(stream)
+
+    def read_through(self, wrap: Callable[[AsyncIterator[Any]], T]) -> T:
+        """Before the first read: take the chunks from what `wrap` makes of them."""
+        chunks = self.frames._chunks = wrap(self.stream._chunks)
+        return chunks
 
     async def finish(self) -> None:
         await self.frames._end_after_done()

@@ -43,6 +43,8 @@ class Converter(Relay):
         """`asked` is what the request says, if there is one. `changes` override it."""
         options = replace(asked or _NO_REQUEST, **changes) if changes else asked or _NO_REQUEST
         payloads = PayloadReader(self._reader_type.protocol, max_frame_bytes, max_line_bytes, clock)
+        if options.one_choice:
+            payloads.progress.expect_one_choice()
         limit = OutputLimit(max_output_bytes)
         writer = self._writer_type(options, payloads.progress, limit)
         reader = self._reader_type(options, payloads.progress, limit, writer)
@@ -71,11 +73,13 @@ class Converter(Relay):
         return out.pop() if len(out) == 1 else self._take() if out else b""
 
     def finish(self) -> bytes:
-        self._conversion.finish(None if self._body is None else bytes(self._body).lstrip(BOM))
+        if self._body is not None:
+            self._conversion.read_body(bytes(self._body).lstrip(BOM))
+        self._conversion.finish()
         return self._take()
 
     def fail(self, reason: Reason) -> bytes:
-        self._conversion.fail(Failure.of(check_failure(reason)))
+        self._conversion.finish(check_failure(reason))
         return self._take()
 
     def cancel(self) -> None:

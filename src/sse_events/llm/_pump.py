@@ -1,7 +1,7 @@
 """Drives a relay from an async source, on asyncio.
 
 A read cannot be interrupted for a keep-alive, since that would end most sources. So one task
-reads for the whole stream, at most two chunks ahead, and one timer is set again only when it fires.
+reads for the whole stream, at most two chunks ahead, and a `Deadline` wakes the pump.
 
 The gateway drives relays with its own timers. tests/gateway/test_relay_contract.py checks both.
 """
@@ -12,9 +12,12 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
 from math import inf
 from typing import Self
 
+from .._deadline import Deadline
+from .._http import IDLE_TIMEOUT
 from .._streams._base import report_close_failure
 from ._ending._outcome import BrokenStreamError, Reason
 from ._passthrough import Passthrough
+from ._reading._stats import Stats
 from ._relay import Relay
 
 # After the last event, how long the body may take to end so that its connection can be reused.
@@ -34,8 +37,7 @@ class _Reader:
         self._loop = asyncio.get_running_loop()
         self._waiter: asyncio.Future[None] | None = None  # The pump waits on it for the source.
         self._room: asyncio.Future[None] | None = None  # The task waits on it for the pump.
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_at = inf
+        self._deadline = Deadline(self._loop, self._wake)
         self._source = aiter(chunks)
         self._task = self._loop.create_task(self._read())
 
@@ -66,17 +68,9 @@ class _Reader:
         waiter.set_result(None)
         return True
 
-    def _on_timer(self) -> None:
-        self._timer_at = inf
-        self._wake()
-
     def wait(self, deadline: float) -> asyncio.Future[None]:
         """A future for the next chunk, the end, or a time no later than `deadline`."""
-        if deadline < self._timer_at:
-            if self._timer:
-                self._timer.cancel()
-            self._timer_at = deadline
-            self._timer = self._loop.call_at(deadline, self._on_timer)
+        self._deadline.set(deadline)
         if self._room and not self._room.done():
             self._room.set_result(None)
         self._waiter = self._loop.create_future()
@@ -88,8 +82,7 @@ class _Reader:
     async def __aexit__(self, kind: object, in_flight: BaseException | None, trace: object) -> None:
         """A failure to close is logged and noted on the error in flight, and never raised."""
         self._closing = True
-        if self._timer:
-            self._timer.cancel()
+        self._deadline.cancel()
         if not self.ended:
             self._task.cancel()
         self._cancel()
@@ -111,15 +104,15 @@ async def pump(
     chunks: AsyncIterable[bytes],
     *,
     keepalive: float | None = 15,
-    idle_timeout: float | None = 300,
+    idle_timeout: float | None = IDLE_TIMEOUT,
 ) -> AsyncGenerator[bytes, None]:
     """Yield what `relay` makes of `chunks`, and cancel it if the caller leaves early.
 
-    A keep-alive goes out after `keepalive` seconds without output. A source that raises, or is
-    silent for `idle_timeout` seconds, fails the relay. A converter then yields its error. A
-    `Passthrough`, or any relay whose `fail` gives no bytes, has not told the client. So
-    `BrokenStreamError` is raised, on which a server breaks the connection rather than ending the
-    body cleanly.
+    A keep-alive goes out after `keepalive` seconds without output. The relay fails if the source
+    raises, or if the answer stands still for `idle_timeout` seconds, whatever heartbeats come. A
+    converter then yields its error. A `Passthrough`, or any relay whose `fail` gives no bytes, has
+    not told the client. So `BrokenStreamError` is raised, on which a server breaks the connection
+    rather than ending the body cleanly.
     """
     keepalive_period = inf if keepalive is None else keepalive
     idle_limit = inf if idle_timeout is None else idle_timeout
@@ -127,15 +120,22 @@ async def pump(
         raise ValueError("keepalive and idle_timeout must be above 0, or None")
     clock = asyncio.get_running_loop().time
     async with _Reader(chunks, relay.cancel) as reader:
-        now = clock()
+        stats = getattr(relay, "stats", None) or Stats()
+        now, position = clock(), stats.progress_frames
         keepalive_at, timeout_at = now + keepalive_period, now + idle_limit
         while relay.outcome is None:
             if reader.chunks:
                 if out := relay.feed(reader.chunks.popleft()):
+                    before = clock()
                     yield out
-                now = clock()  # After the yield: time that the client took is not silence.
-                timeout_at = now + idle_limit
-                keepalive_at = now + keepalive_period if out else keepalive_at
+                    now = clock()
+                    timeout_at += now - before  # Time that the client took is no stall.
+                    keepalive_at = now + keepalive_period
+                else:
+                    now = clock()
+                # A stream that is no answer has no position, and any chunk keeps it alive.
+                if stats.progress_frames is None or stats.progress_frames != position:
+                    position, timeout_at = stats.progress_frames, now + idle_limit
             elif reader.ended or now >= timeout_at:
                 for out in _last_bytes(relay, reader):
                     yield out
@@ -154,7 +154,7 @@ async def pump(
 
 
 def _last_bytes(relay: Relay, reader: _Reader) -> Iterator[bytes]:
-    """End the relay, since the source has ended, raised or fallen silent."""
+    """End the relay, since the source has ended, raised or stalled."""
     if reader.ended and reader.error is None:
         if out := relay.finish():
             yield out
@@ -162,7 +162,8 @@ def _last_bytes(relay: Relay, reader: _Reader) -> Iterator[bytes]:
     reason = _reason_for(reader.error or TimeoutError())
     if out := relay.fail(reason):
         yield out
-    if not out or isinstance(relay, Passthrough):
+    is_whole = relay.outcome is not None and relay.outcome.status == 200
+    if not is_whole and (not out or isinstance(relay, Passthrough)):
         raise BrokenStreamError(reason) from reader.error
 
 

@@ -1,4 +1,6 @@
+import json
 import pickle
+import re
 import tracemalloc
 
 import pytest
@@ -254,6 +256,7 @@ def test_choices_are_never_mixed_into_an_answer_wherever_they_are_cut(order, las
 
 # Failures
 
+SAYS_WHY = r'"finish_reason": "|response\.completed'
 BEGUN = [chunk(content="Hel"), chunk(content="lo"), call(0, "a", "f", "{}")]
 FAILURES = {
     "a reported error": ([{"error": {"message": "m"}}, DONE], Reason.UPSTREAM_ERROR),
@@ -262,7 +265,8 @@ FAILURES = {
     "invalid JSON": (["{", chunk("stop"), DONE], Reason.MALFORMED),
     "invalid UTF-8": ([sse(chunk(content="x")).replace(b'"x"', b'"\xff"')], Reason.MALFORMED),
     "an end between frames": ([], Reason.TRUNCATED),
-    "an end inside a frame": ([chunk("stop"), b"data: [DO"], Reason.TRUNCATED),
+    "an end inside a frame": ([sse(chunk("stop"))[:-1]], Reason.TRUNCATED),
+    "[DONE] and no finish reason": ([DONE], Reason.TRUNCATED),
     "a large frame": ([chunk(content="x" * 2000), DONE], Reason.SIZE_LIMIT),
 }
 
@@ -278,11 +282,11 @@ def test_deltas_come_first_and_then_one_error_whose_partial_has_no_calls(way, en
 @each_protocol
 def test_every_cut_before_the_end_is_an_error(payloads):
     stream = sse(*payloads)
-    # A Chat stream may end without [DONE], once it has given a finish reason.
-    ends = len(stream), len(stream.removesuffix(sse(DONE)))
+    said_why = next(each for each in payloads if re.search(SAYS_WHY, json.dumps(each)))
+    whole = stream.index(sse(said_why)) + len(sse(said_why))
     for size in range(len(stream) + 1):
         error = read_chunks([stream[:size]]).error
-        assert (error and error.reason) == (None if size in ends else Reason.TRUNCATED), size
+        assert (error and error.reason) == (None if size >= whole else Reason.TRUNCATED), size
 
 
 @each_stream
@@ -401,7 +405,7 @@ def test_a_transports_error_is_raised_as_it_is(way):
 
 
 def test_after_a_transports_error_there_is_no_answer():
-    stream = AnswerStream(Stream(Source([sse(chunk("stop", content="a")), TimeoutError()])))
+    stream = AnswerStream(Stream(Source([sse(chunk(content="a")), TimeoutError()])))
     with pytest.raises(TimeoutError):
         stream.answer()
     with pytest.raises(AnswerError) as caught:

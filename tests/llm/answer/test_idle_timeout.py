@@ -3,6 +3,7 @@ import itertools
 import math
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import anyio.lowlevel
@@ -33,12 +34,6 @@ each_loop = pytest.mark.parametrize("way", ["asyncio", "trio"])
 START = Chat.opening + Chat.text("Hi")
 
 
-@pytest.fixture(autouse=True)
-def _no_thread_is_left():
-    yield
-    assert not watchdogs()
-
-
 def watchdogs():
     return [thread for thread in threading.enumerate() if "idle_timeout" in thread.name]
 
@@ -61,7 +56,12 @@ class Clock:
 def clock(monkeypatch):
     clock = Clock()
     stuck = property(lambda self: lambda: clock.now, lambda self, value: None)
-    monkeypatch.setattr(_idle.IdleClock, "now", stuck, raising=False)
+    for timer in _idle.Timer, _idle.AsyncTimer:
+        monkeypatch.setattr(timer, "now", stuck, raising=False)
+    monkeypatch.setattr(trio, "current_time", lambda: clock.now)
+    monkeypatch.setattr(trio, "move_on_at", lambda deadline: trio.CancelScope())
+    monkeypatch.setattr(_idle.Deadline, "set", lambda self, at: None)
+    monkeypatch.setattr(_idle._Watchdog, "add", lambda self, timer: None)
     return clock
 
 
@@ -89,7 +89,7 @@ def test_comments_pings_and_empty_deltas_are_no_movement(clock, protocol, way):
 
 
 @each_stream
-def test_so_are_those_before_any_answer(clock, way):
+def test_heartbeats_before_any_answer_are_no_movement(clock, way):
     chunks = clock.paced(30, [named("ping")] * 99)
     assert read_chunks(chunks, way, idle_timeout=100).error.reason is Reason.TIMEOUT
 
@@ -113,7 +113,7 @@ CODE = {"executableCode": {"language": "PYTHON", "code": "1"}}
         (
             Anthropic,
             named("content_block_start", index=1, content_block=SEARCH),
-            block_delta(1, "input_json_delta", partial_json=" "),
+            block_delta(1, "input_json_delta", partial_json="1"),
         ),
         (Gemini, b"", candidate(CODE)),
     ],
@@ -122,6 +122,13 @@ CODE = {"executableCode": {"language": "PYTHON", "code": "1"}}
 def test_a_servers_own_tool_at_work_is_movement(clock, protocol, start, work):
     chunks = clock.paced(30, [protocol.opening + start, *[work] * 20])
     assert read_chunks(chunks, idle_timeout=100).error.reason is Reason.TRUNCATED
+
+
+@each_stream
+def test_by_default_an_answer_may_stand_still_for_ten_minutes(clock, way):
+    source = Source(clock.paced(60, [START, *[Chat.heartbeats] * 99]))
+    assert read_chunks(source, way).error.message == "The answer did not move for 600 s."
+    assert source.reads == 11
 
 
 @each_stream
@@ -140,7 +147,7 @@ def test_the_callers_time_between_reads_does_not_count():
 
 
 @each_loop
-def test_nor_does_it_in_a_task_which_may_change_between_reads(way):
+def test_time_between_reads_does_not_count_when_the_reading_task_changes(way):
     async def chunks():
         yield START
         await anyio.lowlevel.checkpoint()
@@ -201,25 +208,42 @@ def test_a_flood_of_heartbeats_that_never_waits_is_timed_out(way):
     assert error.reason is Reason.TIMEOUT
 
 
-def test_one_thread_serves_a_loop_and_ends_when_it_is_left_or_closed():
-    stream = AnswerStream(Stream([START] * 9), idle_timeout=100)
-    seen = {thread for _ in itertools.islice(stream, 5) for thread in watchdogs()}
-    assert (len(seen), watchdogs()) == (1, [])
-    with stream:
-        next(held := iter(stream))
-        assert watchdogs()
-    assert (watchdogs(), list(held)) == ([], [])
-    with pytest.raises(AnswerError, match="cancelled"):
-        stream.answer()
+@pytest.mark.slow
+def test_one_thread_serves_every_stream_and_ends_soon_after_the_last():
+    loops = [iter(AnswerStream(Stream([START] * 9))) for _ in range(20)]
+    assert [next(loop).text for loop in loops] == ["Hi"] * 20
+    [thread] = watchdogs()
+    del loops
+    thread.join(PATIENCE)
+    assert not thread.is_alive()
+
+
+def test_a_close_that_blocks_holds_up_no_other_streams_timeout():
+    stuck, woken = threading.Event(), threading.Event()
+
+    def read(seconds, wait, close):
+        def chunks():
+            yield START
+            wait(PATIENCE)
+
+        with pytest.raises(AnswerError, match="timeout"):
+            AnswerStream(Stream(chunks(), close=close), idle_timeout=seconds).answer()
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(read, 0.01, stuck.wait, lambda: stuck.wait(PATIENCE))
+        read(0.1, woken.wait, woken.set)
+        assert not first.done()
+        stuck.set()
+        first.result()
 
 
 def test_one_timer_serves_every_read_and_ends_with_the_answer():
     async def main():
         loop, timers = asyncio.get_running_loop(), []
-        call_later = loop.call_later
-        loop.call_later = lambda *args: timers.append(call_later(*args)) or timers[-1]
+        call_at = loop.call_at
+        loop.call_at = lambda *args: timers.append(call_at(*args)) or timers[-1]
         chunks = [*[START] * 50, Chat.ending()]
-        await AsyncAnswerStream(AsyncStream(chunks), idle_timeout=100).answer()
+        await AsyncAnswerStream(AsyncStream(chunks)).answer()
         return [timer.cancelled() for timer in timers]
 
     assert asyncio.run(main()) == [True]
@@ -242,7 +266,7 @@ def test_the_callers_own_cancellation_stays_one(way):
     run_async(way, main)
 
 
-def test_also_if_it_comes_together_with_the_timeout():
+def test_the_callers_cancellation_wins_if_it_comes_together_with_the_timeout():
     async def chunks():
         try:
             yield START

@@ -181,9 +181,9 @@ def test_cached_tokens_are_not_added_twice_to_a_proxys_count():
     assert answer_of(sse(begin(usage), *end())).usage == Usage(103, 5, 108, 100)
 
 
-def test_a_cut_answer_has_the_usage_of_its_start():
+def test_a_cut_answer_has_the_input_of_its_start_and_no_count_of_its_output():
     usage = {"input_tokens": 3, "cache_read_input_tokens": 100, "output_tokens": 1}
-    assert read(sse(begin(usage))).error.partial.usage == Usage(103, 1, 104, 100)
+    assert read(sse(begin(usage))).error.partial.usage == Usage(103, None, None, 100)
 
 
 # Endings

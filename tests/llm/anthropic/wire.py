@@ -111,7 +111,17 @@ def check_against_sdk(answer, body):
     ]
     assert (answer.id, answer.model) == (theirs.id, theirs.model)
     usage = theirs.usage
-    cache = usage.cache_read_input_tokens, usage.cache_creation_input_tokens
-    input = usage.input_tokens + sum(filter(None, cache))
-    assert answer.usage[:5] == (input, usage.output_tokens, input + usage.output_tokens, *cache)
+    parts = [
+        usage,
+        *(i for i in getattr(usage, "iterations", None) or () if i.type == "compaction"),
+    ]
+    net, output, *cache = (
+        None if getattr(usage, name) is None else sum(getattr(each, name) for each in parts)
+        for name in (
+            *("input_tokens", "output_tokens"),
+            *("cache_read_input_tokens", "cache_creation_input_tokens"),
+        )
+    )
+    input = net + sum(filter(None, cache))
+    assert answer.usage[:5] == (input, output, input + output, *cache)
     assert answer.raw_usage == usage.to_dict(mode="json")

@@ -10,7 +10,7 @@ from sse_events.llm import ChatToResponses, Reason, translate_request
 from tests.llm.contract import check_contract
 from tests.llm.parity import check_parity
 from tests.llm.sdk import validate
-from tests.llm.wire import DONE, USAGE, ask_chat, call, chunk, run, sse
+from tests.llm.wire import DONE, USAGE, ask_chat, call, chunk, run, sse, without_finish_reasons
 
 TOOLS = [
     {"type": "function", "name": "f"},
@@ -22,7 +22,8 @@ TOOLS = [
 def convert(*stream, finish="tool_calls", **choice):
     """The outcome's reason, the calls that are marked done, and the last response."""
     relay = ask_chat(tools=TOOLS, stream=True)()
-    output = run(relay, *stream, chunk(finish, choice=choice), DONE)
+    stream = sse(*stream, chunk(finish, choice=choice), DONE)
+    output = run(relay, stream if finish else without_finish_reasons(stream))
     validate(output)
     events = check_contract(relay, output)
     done = [each["item"] for each in events if each["type"] == "response.output_item.done"]

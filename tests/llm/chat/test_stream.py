@@ -102,7 +102,7 @@ def test_the_older_function_call_is_a_call():
 def test_a_custom_call_stays_custom():
     first = {"index": 0, "id": "a", "type": "custom", "custom": {"name": "sql", "input": "SEL"}}
     rest = {"index": 0, "custom": {"input": "ECT"}}
-    [item] = final(chunk(tool_calls=[first]), chunk(tool_calls=[rest]), DONE)["output"]
+    [item] = final(chunk(tool_calls=[first]), chunk("stop", tool_calls=[rest]), DONE)["output"]
     assert (item["type"], item["name"], item["input"]) == ("custom_tool_call", "sql", "SELECT")
 
 
@@ -200,7 +200,7 @@ def test_each_delta_goes_out_in_the_call_that_completes_its_frame():
 
 
 def test_done_is_only_a_whole_payload():
-    assert sdk_reads(chunk(content=DONE), chunk(content="!"), DONE).text == "[DONE]!"
+    assert sdk_reads(chunk(content=DONE), chunk("stop", content="!"), DONE).text == "[DONE]!"
 
 
 def test_created_waits_for_an_id():

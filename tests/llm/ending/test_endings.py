@@ -226,7 +226,7 @@ def test_a_heartbeat_or_usage_is_no_answer(make, only):
 @pytest.mark.parametrize("heartbeat", HEARTBEATS)
 def test_a_payload_with_every_field_empty_is_skipped(heartbeat):
     for make, text, end in (
-        (ChatToResponses, TEXT, DONE),
+        (ChatToResponses, TEXT, sse(chunk("stop"), DONE)),
         (ResponsesToChat, text_delta("x"), lifecycle("completed")),
     ):
         stream = [heartbeat, text, heartbeat, heartbeat, text, end]
@@ -319,7 +319,7 @@ def test_an_error_outside_the_data_may_open_the_stream(make):
     ],
 )
 def test_a_line_that_only_mentions_an_error_is_none(make, harmless):
-    assert judged(make(), TEXT, harmless, chunk(content=BODY.decode()), DONE) is COMPLETED
+    assert judged(make(), TEXT, harmless, chunk("stop", content=BODY.decode()), DONE) is COMPLETED
 
 
 @pytest.mark.parametrize("report", ROUGH_ERRORS)

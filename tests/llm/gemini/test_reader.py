@@ -340,7 +340,7 @@ def test_text_and_thoughts_go_fast_while_the_usage_grows():
     "each",
     [
         *(chunk("a", IMAGE), chunk("a", "a"), chunk("a", call("f")), chunk(SIGNED | {"text": "a"})),
-        *(chunk("a", finish="STOP"), chunk("a", citationMetadata={"citations": [{"uri": "u"}]})),
+        chunk("a", citationMetadata={"citations": [{"uri": "u"}]}),
     ],
 )
 def test_a_chunk_with_more_than_text_is_read_in_full(each):

@@ -190,8 +190,10 @@ def relays(upstream):
 def test_every_delta_of_a_run_but_the_first_goes_fast(upstream, run, ascii):
     opening, make_delta = RUNS[upstream][run]
     deltas = [json.dumps(make_delta(text, n), ensure_ascii=ascii) for n, text in enumerate(WORDS)]
+    # Usage that starts in mid-answer may be its last, and a first new id another answer's.
+    slow = 2 if run in ("a fresh call id, and usage", "padding and a fresh id") else 1
     for make in relays(upstream):
-        check(make, sse(*opening, *deltas, *ENDINGS[upstream]), fast=len(WORDS) - 1)
+        check(make, sse(*opening, *deltas, *ENDINGS[upstream]), fast=len(WORDS) - slow)
 
 
 @pytest.mark.slow

@@ -1,205 +1,193 @@
-"""`idle_timeout`: ends the frames of an answer that has stopped moving.
+"""`idle_timeout`: ends the chunks of an answer that has stopped moving.
 
-A token only moves a deadline. One thread, or one asyncio timer, sleeps until the deadline that it
-last saw and then looks again. Heartbeats are checked against the deadline as they come, so they
-cannot hold an answer open even where a read cannot be woken.
+Only the time spent in reads is counted, so the caller's own time never is. The count is checked
+before each read, so heartbeats cannot hold an answer open. A read that brings nothing at all is
+ended from outside: by one thread that serves every sync stream, or by the event loop.
 """
 
-import math
-import sys
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from math import inf
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, Self
 
-from ..._backend import Frame
-from ..._streams._base import take
+from ..._deadline import Deadline
 from ..._streams._loops import running_trio
-from ..._streams._owned import OwnedAsyncStream, OwnedStream
+from ..._streams._sync import Stream
 
 if TYPE_CHECKING:
     import asyncio
 
-
-class IdleClock:
-    """The time that an answer has left to move. `position` changes whenever it does.
-
-    The caller gets control only with a delta, which is movement, or in `on_frame`. So the clock
-    stands still from a movement until the next read, and during an `untimed` function.
-    """
-
-    def __init__(self, seconds: float, position: Callable[[], int]) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-            raise TypeError(f"idle_timeout must be seconds or None, not {type(seconds).__name__}")
-        if not seconds > 0:
-            raise ValueError(f"idle_timeout must be above 0, not {seconds}")
-        self.seconds = min(seconds, threading.TIMEOUT_MAX)
-        self.now: Callable[[], float] = time.monotonic
-        self.expired = False  # Set before the stream is closed, to tell that from a user's close.
-        self._position = position
-        self._last_position: int | None = None
-        self._deadline = math.inf
-        self._left_at_pause: float | None = None
-
-    def start_read(self) -> float:
-        """Return the seconds that are left for this read."""
-        position = self._position()
-        if position == self._last_position:
-            return self._deadline - self.now()
-        # In this order, so that the watchdog never takes the old deadline for the new position's.
-        self._deadline = self.now() + self.seconds
-        self._last_position = position
-        return self.seconds
-
-    def next_check(self) -> float:
-        """The seconds until the time could be up. It is, if they are not above 0."""
-        if (left := self._left_at_pause) is not None:
-            return max(left, self.seconds / 20)  # Or a long pause would be polled without rest.
-        if self._position() != self._last_position:
-            return self.seconds
-        return self._deadline - self.now()
-
-    def untimed(self, on_frame: Callable[[Frame], object]) -> Callable[[Frame], None]:
-        def call(frame: Frame) -> None:
-            left = self._left_at_pause = self._deadline - self.now()
-            on_frame(frame)  # If it raises, the stream ends.
-            self._deadline = self.now() + left
-            self._left_at_pause = None
-
-        return call
+Position = Callable[[], object]  # Gives a value that changes whenever the answer moves.
+_LONGEST_SLEEP = 1  # So that the thread ends soon after the last stream does.
 
 
-class Watchdog:
-    """Closes a sync stream from another thread, which wakes its read."""
+class StalledError(Exception):
+    """Ends the chunks. It never leaves the answer's stream."""
 
-    def __init__(self, source: OwnedStream, clock: IdleClock) -> None:
-        self._source = source
-        self._clock = clock
-        self._running: list[tuple[threading.Thread, threading.Lock]] = []
 
-    def frames(self) -> Iterator[Frame]:
-        """The thread lives as long as this generator, so a loop that is left takes it along."""
-        source, start_read = self._source, self._clock.start_read
-        if source.stream.closed:
-            return
+def check_seconds(idle_timeout: float) -> None:
+    if isinstance(idle_timeout, bool) or not isinstance(idle_timeout, int | float):
+        raise TypeError(f"idle_timeout must be seconds or None, not {type(idle_timeout).__name__}")
+    if not idle_timeout > 0:
+        raise ValueError(f"idle_timeout must be above 0, not {idle_timeout}")
+
+
+class Timer:
+    """Times the reads of a sync stream."""
+
+    now = staticmethod(time.monotonic)
+
+    def __init__(self, seconds: float, stream: Stream) -> None:
+        self.has_expired = False  # Set before the stream is closed, to tell that from a close.
+        self.deadline = inf  # Of the read that is under way.
+        self.seconds = seconds
+        self.stream = stream
+
+    def seconds_left(self) -> float:
+        now = self.now()  # First, so that a deadline which has since moved is not taken for late.
+        return self.deadline - now
+
+    def timed(self, chunks: Iterator[Any], position: Position) -> Iterator[Any]:
+        now, seconds, last = self.now, self.seconds, position()
+        _watchdog.add(self)
         try:
-            self._start()
-            while start_read() > 0:
-                if (frame := next(source.frames, None)) is None:
+            self.deadline = deadline = now() + seconds
+            for chunk in chunks:
+                self.deadline = inf
+                left = deadline - now()
+                yield chunk
+                if (current := position()) != last:
+                    last, left = current, seconds
+                elif left <= 0:
+                    raise StalledError
+                self.deadline = deadline = now() + left
+        finally:
+            _watchdog.timers.discard(self)
+
+
+class _Watchdog:
+    """The thread that closes a stream whose read is overdue. A close wakes the read."""
+
+    def __init__(self) -> None:
+        self.timers: set[Timer] = set()
+        self._alarm: SimpleQueue[None] = SimpleQueue()  # A signal handler may use it safely.
+        self._is_running = threading.Lock()
+
+    def add(self, timer: Timer) -> None:
+        self.timers.add(timer)
+        if self._is_running.acquire(blocking=False):
+            try:
+                self._start(self._run)
+            except BaseException:
+                self._is_running.release()
+                raise
+        elif timer.seconds < 20 * _LONGEST_SLEEP:
+            self._alarm.put(None)
+
+    def _run(self) -> None:
+        while True:
+            sleep = min(map(self._check, self.timers.copy()), default=_LONGEST_SLEEP)
+            with suppress(Empty):
+                self._alarm.get(timeout=sleep)
+                continue
+            if not self.timers:
+                self._is_running.release()
+                # A stream that came just now found this thread still running.
+                if not (self.timers and self._is_running.acquire(blocking=False)):
                     return
-                yield frame
-            self._expire()
-        finally:
-            self.stop()
 
-    def stop(self) -> None:
-        if running := take(self._running):
-            thread, stop = running
-            stop.release()
-            # The garbage collector may get here in the thread itself, or after it was frozen.
-            if thread is not threading.current_thread() and not sys.is_finalizing():
-                thread.join()
+    def _check(self, timer: Timer) -> float:
+        """Return the seconds until this timer needs another look."""
+        if timer.stream.closed:
+            self.timers.discard(timer)
+        elif (left := timer.seconds_left()) > 0:
+            # A read that starts after this look may have almost no time left.
+            return min(left, timer.seconds / 20, _LONGEST_SLEEP)
+        else:
+            timer.has_expired = True
+            self.timers.discard(timer)
+            self._start(timer.stream._release_quietly, None)  # A slow close holds up no other.
+        return _LONGEST_SLEEP
 
-    def _start(self) -> None:
-        self.stop()  # That of an earlier loop, whose iterator is still held.
-        stop = threading.Lock()  # Not an `Event`, whose `set` can deadlock in a signal handler.
-        stop.acquire()
-        thread = threading.Thread(
-            target=self._watch, args=(stop,), name="sse-events idle_timeout", daemon=True
-        )
-        thread.start()
-        self._running.append((thread, stop))
-
-    def _watch(self, stop: "threading.Lock") -> None:
-        while (seconds := self._clock.next_check()) > 0:
-            if stop.acquire(timeout=seconds):
-                return
-        self._expire()
-
-    def _expire(self) -> None:
-        if not self._source.stream.closed:
-            self._clock.expired = True
-            self._source.abandon()
+    def _start(self, function: Callable[..., object], *arguments: object) -> None:
+        name = "sse-events idle_timeout"
+        threading.Thread(target=function, args=arguments, name=name, daemon=True).start()
 
 
-class AsyncWatchdog:
-    """The frames of an async stream. It cancels a read that is overdue, which closes the stream."""
+_watchdog = _Watchdog()
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_watchdog.__init__)  # type: ignore[misc]
 
-    def __init__(self, source: OwnedAsyncStream, clock: IdleClock) -> None:
-        self._source = source
-        self._clock = clock
-        self._has_started = False
-        self._trio: Any = None
-        self._is_reading = False
+
+class AsyncTimer:
+    """The chunks of an async stream. It cancels a read that is overdue."""
+
+    has_expired = False  # It raises, and never closes the stream.
+
+    def __init__(self, seconds: float, chunks: AsyncIterator[Any], position: Position) -> None:
+        self.seconds = self._left = seconds
+        self._chunks = chunks
+        self._position = position
+        self._last = position()
+        self._deadline: Deadline | None = None
         self._task: asyncio.Task[Any] | None = None  # The one in a read, until we cancel it.
-        self._timer: asyncio.TimerHandle | None = None
+        self._trio: Any = None
 
-    async def __anext__(self) -> Frame:
-        source, clock = self._source, self._clock
-        if self._is_reading or source.stream.closed:
-            self.stop()
-            return await source.frames.__anext__()  # It raises, to say which.
-        if not self._has_started:
-            self._start()
-        self._is_reading = True
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        """As `asyncio.timeout` would, but with one timer for all the reads."""
+        if (position := self._position()) != self._last:
+            self._last, self._left = position, self.seconds
+        elif self._left <= 0:
+            raise StalledError
+        if (deadline := self._deadline or self._start()) is None:
+            return await self._read_on_trio()
+        task = self._task = self._current_task(self._loop)
+        cancellations = task.cancelling() if task else 0
+        deadline.set(at := self.now() + self._left)
         try:
-            if (seconds := clock.start_read()) > 0:
-                frame = await (self._on_trio if self._trio else self._on_asyncio)(seconds)
-                if frame is not None:
-                    return frame
-            clock.expired = True
-            await source.abandon()
-            raise StopAsyncIteration
+            return await self._chunks.__anext__()
+        except self._cancelled_error:
+            if self._task is None and task and task.cancelling() == cancellations + 1:
+                raise StalledError from None  # The cancellation is only ours.
+            raise
         finally:
-            self._is_reading = False
-            if source.stream.closed:
-                self.stop()
+            if self._task is None and task:
+                task.uncancel()
+            self._task, self._left = None, at - self.now()
 
     def stop(self) -> None:
         """A read that is still waiting keeps the timer, since a close may not wake it."""
-        if self._timer and not self._is_reading:
-            self._timer.cancel()
-            self._timer = None
+        if self._deadline and not self._task:
+            self._deadline.cancel()
 
-    def _start(self) -> None:
-        self._has_started = True
-        if trio := running_trio():
-            self._trio, self._clock.now = trio, trio.current_time
-        else:
+    def _start(self) -> Deadline | None:
+        self._trio = self._trio or running_trio()
+        if self._trio is None:
             import asyncio
 
-            self._asyncio, self._clock.now = asyncio, asyncio.get_running_loop().time
+            self._loop = asyncio.get_running_loop()
+            self.now = self._loop.time
+            self._current_task, self._cancelled_error = asyncio.current_task, asyncio.CancelledError
+            self._deadline = Deadline(self._loop, self._cancel_read)
+        return self._deadline
 
-    async def _on_trio(self, seconds: float) -> Frame | None:
-        """trio cancels only through a scope, and a scope cannot stay open between reads."""
-        with self._trio.move_on_after(seconds):
-            return await self._source.frames.__anext__()
-        return None
-
-    async def _on_asyncio(self, seconds: float) -> Frame | None:
-        """As `asyncio.timeout` would, but with one timer for many reads."""
-        task = self._task = self._asyncio.current_task()
-        assert task is not None
-        if self._timer is None:
-            self._timer = task.get_loop().call_later(seconds, self._check)
-        cancellations = task.cancelling()
-        try:
-            return await self._source.frames.__anext__()
-        except self._asyncio.CancelledError:
-            if self._task is None and task.cancelling() == cancellations + 1:  # Only ours.
-                return None
-            raise
-        finally:
-            if self._task is None:
-                task.uncancel()
-            self._task = None
-
-    def _check(self) -> None:
-        self._timer = None
-        if (task := self._task) is None:
-            return  # The next read sets a timer.
-        if (seconds := self._clock.next_check()) > 0:
-            self._timer = task.get_loop().call_later(seconds, self._check)
-        else:
+    def _cancel_read(self) -> None:
+        if task := self._task:
             self._task = None
             task.cancel()
+
+    async def _read_on_trio(self) -> Any:
+        """trio cancels only through a scope, and a scope cannot stay open between reads."""
+        at = self._trio.current_time() + self._left
+        with self._trio.move_on_at(at):
+            chunk = await self._chunks.__anext__()
+            self._left = at - self._trio.current_time()
+            return chunk
+        raise StalledError

@@ -11,17 +11,18 @@ from ..._backend import Frame
 from ..._errors import IncompleteStreamError, SizeLimitError
 from .._chat._answer_reader import ChatAnswerReader
 from .._ending._failure import Failure, FailureError
-from .._ending._outcome import FAILURES, Reason
+from .._ending._outcome import Reason
 from .._json._codec import whole_characters, with_whole_characters
 from .._json._wire import Object
 from .._output._limits import OutputLimit
 from .._output._options import ReplyOptions
+from .._protocols import PROTOCOLS
 from .._reading._conversion import Conversion
 from .._reading._payloads import PayloadReader
 from .._reading._progress import Progress
 from .._reading._reader import AnswerReader, Turn
+from .._reading._recognition import NOT_AN_ANSWER, Recogniser
 from ._calls import CallSoFar
-from ._recognition import Recognition
 from ._values import Answer, AnswerError, Delta, FinishReason, Usage, defer
 from ._writer import AnswerWriter, decode_citations
 
@@ -45,7 +46,7 @@ class _Pipeline:
     ) -> None:
         self.payloads = PayloadReader(reader_type.protocol, None, None, time.monotonic)
         progress = self.payloads.progress
-        progress.keep_raw_usage()
+        progress.usage.keep_raw()
         self.writer = AnswerWriter(options, progress, limit, queue, calls)
         self.reader = reader_type(options, progress, limit, self.writer)
         self.conversion = Conversion(self.payloads, self.reader, self.writer)
@@ -85,7 +86,7 @@ def _decline(frame: Frame) -> bool:
 
 
 def _raw_usage(progress: Progress) -> Object | None:
-    return with_whole_characters(progress.raw_usage())
+    return with_whole_characters(progress.usage.raw())
 
 
 # Stands in until the first frame, which nearly always shows the protocol. It is only looked at.
@@ -103,36 +104,39 @@ class AnswerReading:
         self.calls: list[CallSoFar] = []
         self._options = _WITH_THINK_TAGS if think_tags else _ASSUMED_REQUEST
         self._limit = OutputLimit(max_output_bytes)
-        self._recognition = Recognition()
+        self._recogniser = Recogniser(PROTOCOLS, is_expected=True)
         self._cause: Exception | None = None  # The error of framing that ended the stream.
         self._result: Answer | AnswerError | None = None
+        self._idle_timeout = 0.0  # Once it has run out.
         self._pipeline = _UNSTARTED
+        self._stats = _UNSTARTED.payloads.stats
         self.take_fast: Callable[[Frame], bool] = _decline
 
     def _started(self) -> _Pipeline:
         """The pipeline, with a reader of the protocol if an event has shown it."""
         # Until one has, any reader would do: they skip and fail alike.
-        old, reader_type = self._pipeline, self._recognition.reader_type or ChatAnswerReader
+        old, protocol = self._pipeline, self._recogniser.protocol
+        reader_type = PROTOCOLS[protocol] if protocol else ChatAnswerReader
         if old is _UNSTARTED or type(old.reader) is not reader_type:
             new = _Pipeline(reader_type, self._options, self._limit, self.queue, self.calls)
-            new.payloads.stats.frames = old.payloads.stats.frames  # Errors number the frames.
+            self._stats = new.payloads.stats
+            self._stats.frames = old.payloads.stats.frames  # Errors number the frames.
             self._pipeline, self.take_fast = new, new.payloads.fast.take
         return self._pipeline
 
-    def position(self) -> int:
-        """A number that changes whenever the answer moves. All that is kept uses up the limit."""
-        return self._pipeline.writer.work - self._limit.room
+    def position(self) -> int | None:
+        """A number that changes whenever the answer moves."""
+        return self._stats.progress_frames
 
     @property
     def saw_terminal(self) -> bool:
         """Whether the upstream ended the response itself, and so is about to end the body."""
-        return self._pipeline.payloads.progress.verdict is not None
+        return self._stats.saw_terminal or self._stats.saw_done
 
     def read(self, frame: Frame) -> bool:
         """Return whether the answer has ended, well or not."""
-        if self._recognition.reader_type is None:
-            self._recognition.see(frame)
-            self._started()
+        if self._recogniser.protocol is None:
+            self._recognise(frame)
         pipeline = self._pipeline
         pipeline.conversion.convert(pipeline.payloads.read((frame,)))
         return pipeline.conversion.outcome is not None
@@ -143,37 +147,45 @@ class AnswerReading:
             return
         if not ran_out:
             return self.cancel()
+        if unfinished and self._recogniser.protocol is None:
+            self._recognise(unfinished)
         pipeline = self._started()
         if unfinished:
-            pipeline.payloads.see_unfinished(unfinished)
-        pipeline.conversion.finish()
+            frames = pipeline.payloads.see_unfinished(unfinished, may_read=True)
+            pipeline.conversion.convert(pipeline.payloads.read(frames))
+        pipeline.conversion.finish(as_relay=False)
 
     def cancel(self) -> None:
         self._started().conversion.fail(_CLOSED)
 
     def time_out(self, seconds: float) -> None:
-        if self._started().reader.has_ended():
-            return self.finish(True, None)
-        failure = Failure(Reason.TIMEOUT, f"The answer did not move for {seconds:g} s.")
-        self._started().conversion.fail(failure)
+        self._idle_timeout = seconds
+        self._started().conversion.finish(Reason.TIMEOUT, as_relay=False)
 
     def absorb(self, error: BaseException, unfinished: Frame | None) -> bool:
-        """The frames ended with an error. Return whether it is ours, and so part of the result."""
+        """The frames ended with an error. Return whether the result stands in for it."""
         pipeline = self._started()
-        payloads, conversion = pipeline.payloads, pipeline.conversion
         if isinstance(error, FailureError):
-            conversion.fail_for(error)
+            pipeline.conversion.fail_for(error)
         elif isinstance(error, SizeLimitError):
             self._cause = error
-            conversion.fail(Failure.of(Reason.SIZE_LIMIT))
+            pipeline.conversion.fail(Failure.of(Reason.SIZE_LIMIT))
         elif isinstance(error, IncompleteStreamError):
-            payloads.cancel()  # So that this is no clean end.
             self.finish(True, unfinished)
-            self._cause = None if payloads.progress.failed else error
+            self._cause = None if self._stats.saw_error else error
+        elif isinstance(error, Exception):
+            pipeline.conversion.finish(Reason.BROKEN, as_relay=False)
+            return pipeline.writer.is_complete
         else:
-            conversion.fail(Failure.of(Reason.BROKEN) if isinstance(error, Exception) else _CLOSED)
+            self.cancel()
             return False
         return True
+
+    def _recognise(self, frame: Frame) -> None:
+        self._recogniser.see(frame)
+        pipeline = self._started()
+        if self._recogniser.has_given_up:
+            pipeline.conversion.fail(NOT_AN_ANSWER)
 
     def raise_if_failed(self) -> None:
         if self._pipeline.writer.failure:
@@ -185,19 +197,21 @@ class AnswerReading:
 
     def describe(self, is_closed: bool) -> str:
         """For a repr, which logs keep, so it has none of the answer."""
-        writer, stats = self._pipeline.writer, self._pipeline.payloads.stats
+        writer, stats = self._pipeline.writer, self._stats
         state = "closed" if is_closed else "open"
         if writer.is_complete:
             state = f"finished: {self.result().finish_reason}"
         elif writer.failure and writer.failure is not _CLOSED:
             state = f"failed: {writer.failure.reason}"
-        protocol = f" of {stats.protocol}" if self._recognition.reader_type else ""
+        protocol = f" of {stats.protocol}" if self._recogniser.protocol else ""
         return f"{protocol}, {stats.frames} frame{'' if stats.frames == 1 else 's'}, {state}"
 
     def _error(self, failure: Failure, so_far: Answer) -> AnswerError:
-        reason, message, code, kind = self._recognition.explain(failure)
-        stats = self._pipeline.payloads.stats
-        if message == FAILURES[Reason.MALFORMED] and stats.malformed_frame:
+        reason, message, code, kind = explained = self._recogniser.explain(failure)
+        stats = self._stats
+        if reason is Reason.TIMEOUT:
+            message = f"The answer did not move for {self._idle_timeout:g} s."
+        elif explained == Failure.of(Reason.MALFORMED) and stats.malformed_frame:
             message += f" Frame {stats.malformed_frame}: {stats.malformed_cause}."
         error = AnswerError(reason, message, code, so_far)
         error._type = kind

@@ -2,16 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import Self
 
 from ..._backend import Frame
+from ..._http import IDLE_TIMEOUT
 from ..._streams._async import AsyncStream
 from ..._streams._owned import OwnedAsyncStream, OwnedStream
 from ..._streams._sync import Stream
 from .._output._limits import DEFAULT_MAX_OUTPUT_BYTES
 from ._calls import CallsSoFar
-from ._idle import AsyncWatchdog, IdleClock, Watchdog
+from ._idle import AsyncTimer, StalledError, Timer, check_seconds
 from ._reading import AnswerReading
 from ._values import Answer, Delta
 
@@ -35,8 +37,7 @@ class _BaseAnswerStream:
     """The part of an answer's stream that does no I/O."""
 
     _source: OwnedStream | OwnedAsyncStream
-    _watchdog: Watchdog | AsyncWatchdog | None
-    _clock: IdleClock | None = None
+    _timer: Timer | AsyncTimer | None = None
 
     def __init__(
         self,
@@ -47,11 +48,10 @@ class _BaseAnswerStream:
     ) -> None:
         if on_frame is not None and (not callable(on_frame) or iscoroutinefunction(on_frame)):
             raise TypeError("on_frame must be a function, and not an async one")
+        if idle_timeout is not None:
+            check_seconds(idle_timeout)
         self._is_closed = False
         self._reading = AnswerReading(max_output_bytes, think_tags)
-        if idle_timeout is not None:
-            self._clock = clock = IdleClock(idle_timeout, self._reading.position)
-            on_frame = None if on_frame is None else clock.untimed(on_frame)
         self._on_frame = None if on_frame is None else _cancelling(self._reading, on_frame)
 
     def __repr__(self) -> str:
@@ -67,18 +67,19 @@ class _BaseAnswerStream:
         """The answer so far, also after a close or an error. It has calls only once it is whole."""
         return self._reading.partial()
 
-    def _stop(self) -> None:
-        """The caller is about to close the stream."""
-        self._is_closed = True
-        if self._watchdog:
-            self._watchdog.stop()
-
     def _finish(self) -> None:
         """The frames have ended."""
-        source, clock = self._source, self._clock
-        if clock and clock.expired and not source.ran_out:
-            self._reading.time_out(clock.seconds)
+        source, timer = self._source, self._timer
+        if timer and timer.has_expired and not source.ran_out:
+            self._reading.time_out(timer.seconds)
         self._reading.finish(source.ran_out, source.unfinished)
+
+    def _absorb(self, error: BaseException) -> bool:
+        """The frames ended with an error. Return whether the result stands in for it."""
+        if self._timer and isinstance(error, StalledError):
+            self._reading.time_out(self._timer.seconds)
+            return True
+        return self._reading.absorb(error, self._source.unfinished)
 
 
 class AnswerStream(_BaseAnswerStream):
@@ -89,13 +90,12 @@ class AnswerStream(_BaseAnswerStream):
     """
 
     _source: OwnedStream
-    _watchdog: Watchdog | None
 
     def __init__(
         self,
         stream: Stream,
         *,
-        idle_timeout: float | None = None,
+        idle_timeout: float | None = IDLE_TIMEOUT,
         think_tags: bool = False,
         on_frame: Callable[[Frame], object] | None = None,
         max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
@@ -111,7 +111,9 @@ class AnswerStream(_BaseAnswerStream):
         except BaseException as error:
             self._source.abandon(error)
             raise
-        self._watchdog = Watchdog(self._source, self._clock) if self._clock else None
+        if idle_timeout is not None:
+            self._timer = timer = Timer(idle_timeout, stream)
+            self._source.read_through(partial(timer.timed, position=self._reading.position))
 
     def __iter__(self) -> Iterator[Delta]:
         """The deltas that are left, then `AnswerError` if there is no whole answer.
@@ -123,7 +125,7 @@ class AnswerStream(_BaseAnswerStream):
         while queue:
             yield queue.popleft()
         try:
-            for frame in self._watchdog.frames() if self._watchdog else source.frames:
+            for frame in source.frames:
                 try:
                     if on_frame is not None:
                         on_frame(frame)
@@ -139,7 +141,7 @@ class AnswerStream(_BaseAnswerStream):
                     yield queue.popleft()
         except BaseException as error:
             # While the stream is open, the error is this loop's own, such as its `GeneratorExit`.
-            if not (source.stream.closed and reading.absorb(error, source.unfinished)):
+            if not (source.stream.closed and self._absorb(error)):
                 raise
         self._finish()
         while queue:
@@ -154,14 +156,14 @@ class AnswerStream(_BaseAnswerStream):
 
     def close(self) -> None:
         """Close the stream, and end the deltas. Any thread may call this."""
-        self._stop()
+        self._is_closed = True
         self._source.stream.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._stop()
+        self._is_closed = True
         self._source.stream.__exit__(kind, error, traceback)
 
 
@@ -172,12 +174,13 @@ class AsyncAnswerStream(_BaseAnswerStream):
     """
 
     _source: OwnedAsyncStream
+    _timer: AsyncTimer | None
 
     def __init__(
         self,
         stream: AsyncStream,
         *,
-        idle_timeout: float | None = None,
+        idle_timeout: float | None = IDLE_TIMEOUT,
         think_tags: bool = False,
         on_frame: Callable[[Frame], object] | None = None,
         max_output_bytes: int | None = DEFAULT_MAX_OUTPUT_BYTES,
@@ -196,8 +199,9 @@ class AsyncAnswerStream(_BaseAnswerStream):
         except (TypeError, ValueError) as error:
             super().__init__(None, False, None, None)
             self._bad_option = error
-        self._watchdog = AsyncWatchdog(self._source, self._clock) if self._clock else None
-        self._frames = self._watchdog or self._source.frames
+        if idle_timeout is not None and not self._bad_option:
+            timer = partial(AsyncTimer, idle_timeout, position=self._reading.position)
+            self._timer = self._source.read_through(timer)
 
     def __aiter__(self) -> Self:
         """The deltas that are left, then `AnswerError` if there is no whole answer."""
@@ -211,7 +215,7 @@ class AsyncAnswerStream(_BaseAnswerStream):
         queue, take_fast = reading.queue, reading.take_fast
         try:
             while not queue:
-                frame = await self._frames.__anext__()
+                frame = await source.frames.__anext__()
                 try:
                     if self._on_frame is not None:
                         self._on_frame(frame)
@@ -226,11 +230,13 @@ class AsyncAnswerStream(_BaseAnswerStream):
             # If the stream is still open, the error says that another task is reading it.
             if not source.stream.closed:
                 raise
-            if not reading.absorb(error, source.unfinished):
+            if not self._absorb(error):
                 self._has_raised = True
+                self._stop_timer()
                 raise
         if queue:
             return queue.popleft()
+        self._stop_timer()
         if not (self._has_raised or self._is_closed):
             self._has_raised = True
             reading.raise_if_failed()
@@ -244,7 +250,8 @@ class AsyncAnswerStream(_BaseAnswerStream):
 
     async def aclose(self) -> None:
         """Close the stream, and end the deltas. Any task may call this."""
-        self._stop()
+        self._is_closed = True
+        self._stop_timer()
         await self._source.stream.aclose()
 
     async def __aenter__(self) -> Self:
@@ -253,8 +260,13 @@ class AsyncAnswerStream(_BaseAnswerStream):
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._stop()
+        self._is_closed = True
+        self._stop_timer()
         await self._source.stream.__aexit__(kind, error, traceback)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.stop()
 
     async def _refuse(self, error: Exception) -> None:
         await self._source.abandon(error)

@@ -78,7 +78,6 @@ class AnswerWriter(Writer):
         self.is_complete = False
         self.citations: Table[bytes, None] = Table(limit)  # As JSON, which is small and hashable.
         self.media: list[BuildMedia] = []
-        self.work = 0  # How often the server showed progress that adds no output.
         self._queue = queue
         self._calls_so_far = calls_so_far
         self._texts: list[_QueuedText] = []
@@ -112,9 +111,6 @@ class AnswerWriter(Writer):
     def add_media(self, build: BuildMedia) -> None:
         self._limit.spend_item()
         self.media.append(build)
-
-    def see_work(self) -> None:
-        self.work += 1
 
     def complete(self, finish_reason: str | None) -> None:
         self._flush()

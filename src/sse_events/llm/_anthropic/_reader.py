@@ -56,8 +56,6 @@ class AnthropicReader(AnswerReader):
         elif kind == "content_block_stop":
             self._stop(self._block_at(event.index), bool(event.incomplete))
         elif kind == "message_start" and event.message:
-            if self._blocks:
-                raise WrongShapeError("a second message_start")
             self._has_started = True
             # A call from code that the server runs can come whole, in here.
             for index, fields in enumerate(event.message.content or ()):
@@ -75,7 +73,7 @@ class AnthropicReader(AnswerReader):
         return self._is_other(kind if isinstance(kind, str) else frame.event)
 
     def close(self) -> None:
-        was_cut = self._progress.finish_reason not in (None, "stop") and not self._is_paused
+        was_cut = self._judge.finish_reason not in (None, "stop") and not self._is_paused
         drop_before_fallback(self._blocks)
         for block in self._blocks:
             self._stop(block, False)
@@ -84,12 +82,12 @@ class AnthropicReader(AnswerReader):
             may_be_cut = (block.call or is_last) and not block.is_dropped
             if may_be_cut and block.is_cut(was_cut and is_last):
                 block.is_dropped, self._is_paused = True, False
-                self._progress.see_cut()
+                self._judge.see_cut()
             if block.call and not block.is_dropped:
                 block.call.close()
 
     def finish_reason(self) -> str | None:
-        return "pause" if self._is_paused else self._progress.finish_reason
+        return "pause" if self._is_paused else self._judge.finish_reason
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
         return partial(history, self._blocks)
@@ -132,8 +130,6 @@ class AnthropicReader(AnswerReader):
         if field := TEXT_FIELDS.get(delta.type or ""):
             if block.text and field == block.delta_field and (text := getattr(delta, field)):
                 self._send(DELTA_SHAPE, block.text.add, text)
-            elif delta.estimated_tokens:
-                self._writer_off_fast_path().see_work()
         elif delta.citation:
             block.citations.append(self._keep(delta.citation))
         elif (changes := filled_fields(delta, _SET_WHOLE)) and changes != _NO_SIGNATURE:

@@ -9,8 +9,7 @@ from operator import attrgetter
 
 from msgspec.json import Decoder
 
-from .._ending._failure import Failure, FailureError, WrongShapeError
-from .._ending._outcome import Reason
+from .._ending._failure import WrongShapeError
 from .._json._codec import dumps, is_json
 from .._json._wire import Object, filled_fields
 from .._output._limits import ItemList, OutputLimit, Signatures, Table, Text
@@ -84,8 +83,7 @@ class ChatCalls(WriterUser):
 
     def close(self) -> None:
         """Close the calls that are whole. One that stops short makes the response incomplete."""
-        finish_reason = self._progress.finish_reason
-        said_cut = finish_reason not in (None, "stop")
+        said_cut = self._progress.judge.finish_reason not in (None, "stop")
         for state in self._all:
             if not (said_cut and state.call is self._last_output):
                 state.drop_repeats()
@@ -95,9 +93,7 @@ class ChatCalls(WriterUser):
             raise WrongShapeError
         for call in self.announced.values():
             if call.is_truncated() or (call is self._last_output and self._ends_before_arguments()):
-                if finish_reason is None:  # So the stream, and not the model, may have stopped.
-                    raise FailureError(Failure.of(Reason.TRUNCATED))
-                self._progress.see_cut()
+                self._progress.judge.see_unfinished_call()
             elif not said_cut or self._ended_before_the_cut(call):
                 call.close()
 
@@ -154,7 +150,7 @@ class ChatCalls(WriterUser):
 
     def _ends_before_arguments(self) -> bool:
         """Some servers give no finish reason. Their usage then shows that the model had ended."""
-        if self._progress.finish_reason or self._progress.totals():
+        if self._progress.judge.finish_reason or self._progress.usage.has_counts:
             return False
         return any(
             each.call is self._last_output and not (each.last or each.says_none)

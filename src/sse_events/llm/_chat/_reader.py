@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import Raw
 
 from ..._backend import Frame
-from .._ending._failure import WrongShapeError, raise_if_reported
+from .._ending._failure import Failure, FailureError, WrongShapeError
+from .._ending._outcome import Reason
 from .._json._codec import is_blank, is_empty, loads
 from .._json._wire import NULL, Logprob, Object, filled_fields
 from .._output._citations import keep_citation, url_citation
@@ -18,7 +19,7 @@ from .._reading._fast_path import FastPathRule, rule_with_logprobs
 from .._reading._progress import Progress
 from .._reading._reader import UpstreamReader
 from ._calls import ChatCalls
-from ._progress import CHAT_IN_FULL, see_chunk
+from ._progress import FIRST_CHOICE
 from ._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, ChatReasoning, Details, detail_text
 from ._shapes import (
     CHAT_LOGPROBS_SHAPE,
@@ -35,6 +36,9 @@ from ._shapes import (
 from ._sources import Sources
 
 _PART_KINDS: dict[str, TextKind] = {"text": "text", "output_text": "text", "refusal": "refusal"}
+_COMPLETIONS = Failure(
+    Reason.MALFORMED, "This is a stream of the older Completions API, not of Chat Completions."
+)
 _reasoning_texts = attrgetter(*TEXT_FIELDS)  # A tuple of these fields' values, in one call.
 _signatures = attrgetter(*OPAQUE_FIELDS)
 
@@ -72,7 +76,7 @@ def _add_to_both(details: Details, output: Text, delta: str) -> None:
 
 
 class ChatReader(UpstreamReader):
-    protocol = CHAT_IN_FULL
+    protocol = FIRST_CHOICE
 
     def __init__(
         self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
@@ -85,8 +89,6 @@ class ChatReader(UpstreamReader):
         self._reads_messages = False
         # Reasoning fields that came empty. None once they were carried, or reasoning has come.
         self._empty_fields: set[str] | None = set()
-        if options.one_choice:
-            progress.expect_one_choice()
 
     def read(self, chunk: Chunk, frame: Frame) -> None:
         if not chunk.choices and self._says_nothing(chunk):
@@ -99,12 +101,13 @@ class ChatReader(UpstreamReader):
 
     def read_body(self, body: bytes) -> None:
         chunk = loads(body, CHUNK)
-        see_chunk(self._progress, chunk, body)
-        raise_if_reported(self._progress, body)
+        self.protocol.see(self._progress, chunk, body, None)
+        if self._judge.failed:
+            return self._judge.see_report(body)
         if not chunk.choices or not (chunk.choices[0].message or chunk.choices[0].delta):
             raise WrongShapeError
         self._read_chunk(chunk)
-        self._progress.see_terminal()
+        self._judge.see_terminal()
 
     def is_unknown_event(self, value: Any, frame: Frame) -> bool:
         fields = value if isinstance(value, dict) else {}
@@ -123,7 +126,7 @@ class ChatReader(UpstreamReader):
 
     def _says_nothing(self, chunk: Chunk) -> bool:
         has_choices = isinstance(chunk.choices, list)
-        return not (has_choices or chunk.id or chunk.usage or self._progress.finish_reason)
+        return not (has_choices or chunk.id or chunk.usage or self._judge.finish_reason)
 
     def _is_unknown_type(self, kind: object, frame: Frame) -> bool:
         if isinstance(kind, str):
@@ -146,6 +149,8 @@ class ChatReader(UpstreamReader):
                 self._read_delta(choice.delta, choice)
             elif choice.message:
                 self._read_message(choice.message, choice)
+            elif choice.text and not self._text:
+                raise FailureError(_COMPLETIONS)
         if chunk.citations is not NULL and not is_empty(chunk.citations):
             sources = self._sources = self._sources or Sources(self._progress, self._limit)
             if bytes(chunk.citations) != sources.last_list:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import DecodeError, Raw, ValidationError, structs
+from msgspec import UNSET, DecodeError, Raw, UnsetType, ValidationError, structs
 from msgspec.json import Decoder
 
 from .._ending._failure import WrongShapeError, cause_of
@@ -56,7 +56,8 @@ class WatchedChoice(Wire):
     index: int | None = None
     delta: dict[str, Raw] | None = None  # A `ChatDelta`, once `decode_delta` has read its fields.
     message: dict[str, Raw] | None = None  # The same, in a whole completion.
-    finish_reason: str | None = None
+    text: Scalar = None  # In place of those, in the older Completions API.
+    finish_reason: str | UnsetType | None = UNSET
     native_finish_reason: Scalar = None  # From the provider behind a router. It may show a cut.
     error: Shallow = None
 
@@ -73,6 +74,7 @@ class WatchedChunk(Wire):
     created: Number = None
     choices: Sequence[WatchedChoice] | None = ()
     usage: TokenCounts | None = None
+    service_tier: Scalar = None
     error: Shallow = None
     # By these, some servers mark an error or an event of their own.
     object: Scalar = None
@@ -96,26 +98,30 @@ _DELTA_TEXTS = (
     *("content.thinking", "content.thinking.text", "content.summary.text"),
     *("tool_calls.function.arguments", "tool_calls.custom.input", "function_call.arguments"),
 )
-_ROLES: dict[str, Any] = {
-    **all_fixed(Chunk),
-    **all_fixed(ChatDelta, "choices.delta"),
+_TEXT_ROLES: dict[str, Any] = {
     **{f"choices.delta.{path}": "text" for path in _DELTA_TEXTS},
     # After text in one of these, an empty delta says nothing. Empty arguments may start a call.
     **{f"choices.delta.{path}": "text or empty" for path in ("content", *TEXT_FIELDS)},
-    "choices.delta": "filled",  # Its unknown fields are counted, unless they are empty.
-    "choices.logprobs": "filled",  # So is a bare number here.
-    # Only the first id and model are used, and `created` only until the writer has started.
-    "id": "filled",
+    "choices.delta": "filled",  # Its unknown fields count, unless they are empty.
+    # Only the first model is used, and `created` only until the writer has started.
     "model": "filled",
     "created": "free",
+}
+_ROLES: dict[str, Any] = {
+    **all_fixed(Chunk),
+    **all_fixed(ChatDelta, "choices.delta"),
+    **_TEXT_ROLES,
+    "choices.text": "free",  # Beside a delta, it is only a copy.
+    "choices.logprobs": "filled",  # A bare number here is counted too.
 }
 CHAT_SHAPE = Shape(_ROLES)
 # Beside logprobs, even an empty text is sent.
 CHAT_LOGPROBS_SHAPE = Shape({**_ROLES, "choices.delta.content": "text"})
-# Once a passthrough has seen any output, a delta tells it nothing more, so the delta is free.
+# To a watcher, one call's arguments are as good as another's.
 WATCHED_CHAT_SHAPE = Shape(
     all_fixed(WatchedChunk)
-    | {"choices.delta": "free", "id": "filled", "model": "filled", "created": "free"}
+    | _TEXT_ROLES
+    | {"choices.delta.tool_calls": "free", "choices.text": "text"}
 )
 
 

@@ -23,7 +23,7 @@ MAX_CODE_LENGTH = 128
 _MAX_TEXT_LENGTH = 4096  # Of an HTTP error's body, where it stands in for a message.
 
 # The members of an outline that `reports_error` and `is_framework_error` look at.
-ERROR_MEMBERS = {
+_ERROR_MEMBERS = {
     **scalars("type", "object", "message", "detail", "code", "sequence_number", "error_type"),
     "error": Shallow,
 }
@@ -171,6 +171,14 @@ def _bounded(field: object, limit: int = MAX_CODE_LENGTH) -> str | None:
 
 
 # Whether a payload is an error
+
+
+def outline_with(**members: Any) -> Decoder[Any]:
+    """Decodes any JSON to its *outline*: only these members, and those that show an error."""
+    return Decoder(sparse(**_ERROR_MEMBERS | members))
+
+
+OUTLINE = outline_with()
 
 
 def is_error(error: Any) -> bool:

@@ -3,10 +3,9 @@
 import re
 from typing import NamedTuple, Self
 
-from .._json._codec import TOO_DEEP, NotJSONError
+from .._json._codec import NotJSONError, TooDeepError
 from .._json._wire import Object
-from .._reading._progress import Progress
-from ._errors import error_body
+from ._errors import ReportedError, error_body
 from ._outcome import FAILURES, Reason
 from ._overflow import CONTEXT_OVERFLOW
 
@@ -25,6 +24,15 @@ class Failure(NamedTuple):
     def of(cls, reason: Reason) -> Self:
         return cls(reason, FAILURES[reason])
 
+    @classmethod
+    def reported(cls, error: ReportedError) -> Self:
+        """The upstream's own error, in its own words."""
+        reason = Reason.UPSTREAM_ERROR
+        message = error.message or FAILURES[reason]
+        if error.is_overflow:
+            return cls(reason, message, CONTEXT_OVERFLOW, "invalid_request_error")
+        return cls(reason, message, error.code or error.type, error.type)
+
     def body(self) -> Object:
         return error_body(self.message, self.type or "server_error", self.code or self.reason.value)
 
@@ -40,7 +48,7 @@ class WrongShapeError(FailureError):
     """A payload is not what its protocol has. `cause` is for the stats, and never quotes it."""
 
     def __init__(self, cause: str = WRONG_SHAPE) -> None:
-        super().__init__(_TOO_DEEP if cause == TOO_DEEP else Failure.of(Reason.MALFORMED))
+        super().__init__(_TOO_DEEP if cause == TooDeepError.cause else Failure.of(Reason.MALFORMED))
         self.cause = cause
 
 
@@ -50,23 +58,9 @@ _TOO_DEEP = Failure(Reason.MALFORMED, "The upstream sent JSON that is nested too
 def cause_of(error: Exception, under: str = "") -> str:
     """What decoding found wrong, in words that cannot quote it. `under` is the path decoded."""
     if isinstance(error, NotJSONError):
-        return str(error)
+        return error.cause
     if isinstance(error, RecursionError):
-        return TOO_DEEP
+        return TooDeepError.cause
     found = _path_in(str(error))
     path = (under + found[1] if found else under).lstrip(".")
     return f"{WRONG_SHAPE} at {path}" if path else WRONG_SHAPE
-
-
-def reported_failure(progress: Progress, payload: bytes) -> Failure:
-    """The upstream's own error, which this payload or an earlier one reported."""
-    error, reason = progress.see_report(payload), Reason.UPSTREAM_ERROR
-    message = error.message or FAILURES[reason]
-    if error.is_overflow:
-        return Failure(reason, message, CONTEXT_OVERFLOW, "invalid_request_error")
-    return Failure(reason, message, error.code or error.type, error.type)
-
-
-def raise_if_reported(progress: Progress, payload: bytes) -> None:
-    if progress.failed:
-        raise FailureError(reported_failure(progress, payload))

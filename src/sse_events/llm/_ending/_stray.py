@@ -11,15 +11,13 @@ from contextlib import suppress
 from ..._backend import Assembler, Frame
 from ..._model import Line
 from .._json._codec import BOM, is_empty, loads
-from .._reading._progress import Progress
-from .._reading._protocol import outline_decoder
-from ._errors import is_framework_error, read_error, reports_error
+from ._errors import OUTLINE, is_framework_error, read_error, reports_error
+from ._judge import Judge
 
 # Short lines take a hundred times their size as objects, so only this much of each end of a frame
 # is looked at. A stray error comes before the frame's data or after it.
 _END_BYTES = 8 * 1024
 _SSE_NAMES = (None, b"data", b"event", b"id", b"retry")
-_OUTLINE = outline_decoder({})
 _has_framework_field = re.compile(rb'"(?:detail|message)"\s*+:').search
 _opens_as_error = re.compile(rb'\s*+\[?\s*+\{\s*+"error"\s*+:\s*+[{"]').match
 
@@ -39,29 +37,27 @@ def stray_body(raw: bytes) -> tuple[bytes, bool] | None:
     return None
 
 
-def see_stray_error(progress: Progress, body: bytes, is_named: bool) -> bool:
+def see_stray_error(judge: Judge, body: bytes, is_named: bool, is_llm: bool) -> bool:
     """Report what `stray_body` found if it is an error, and return whether it is."""
-    if found := _is_error(body, is_named, is_llm=progress.protocol is not None):
-        progress.see_error()
-        progress.see_report(body)
+    if found := _is_error(body, is_named, is_llm):
+        judge.see_report(body)
     return found
 
 
-def see_unfinished_error(progress: Progress, frame: Frame) -> None:
-    """The body ended inside this frame. An error in it is a better reason than "truncated"."""
-    is_llm, stray = progress.protocol is not None, stray_body(frame.raw)
+def see_unfinished_error(judge: Judge, frame: Frame, is_llm: bool) -> None:
+    """The body ended inside this frame, which may be an error all the same."""
+    stray = stray_body(frame.raw)
     body = stray[0] if stray and _is_error(*stray, is_llm) else _error_in_data(frame, is_llm)
-    if body and read_error(body).message:
-        progress.see_error()
-        progress.see_report(body)
+    # Half an error says less than "truncated" does, unless the answer would pass for whole.
+    if body and (judge.finish_reason or read_error(body).message):
+        judge.see_report(body)
 
 
-def see_framework_error(progress: Progress, data: bytes) -> bool:
+def see_framework_error(judge: Judge, data: bytes) -> bool:
     """A frame's data is nothing that its protocol has. Report it if it is the server's error."""
     with suppress(ValueError):
-        outline = loads(data, _OUTLINE)
-        if is_framework_error(outline, in_data=True):
-            progress.see_error()
+        if is_framework_error(loads(data, OUTLINE), in_data=True):
+            judge.see_report(data)
             return True
     return False
 
@@ -73,7 +69,7 @@ def _is_error(body: bytes, is_named: bool, is_llm: bool) -> bool:
         return True
     payload = b'{"error":%b}' % body if is_named else body
     try:
-        outline = loads(payload, _OUTLINE)
+        outline = loads(payload, OUTLINE)
     except ValueError:  # It was cut, or has more after it.
         return is_llm and bool(_opens_as_error(payload))
     return reports_error(outline, payload, is_llm) or (
@@ -83,10 +79,10 @@ def _is_error(body: bytes, is_named: bool, is_llm: bool) -> bool:
 
 def _error_in_data(frame: Frame, is_llm: bool) -> bytes | None:
     data = frame.data or b""
-    if is_llm and frame.event == "error":
+    if is_llm and (frame.event == "error" or _opens_as_error(data)):
         return data
     with suppress(ValueError):
-        outline = loads(data, _OUTLINE)
+        outline = loads(data, OUTLINE)
         has_failed = isinstance(outline, dict) and outline.get("type") == "response.failed"
         if has_failed or reports_error(outline, data, is_llm):
             return data

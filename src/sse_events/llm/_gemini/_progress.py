@@ -1,131 +1,135 @@
-"""What Gemini's chunks say about a response's progress."""
+"""What Gemini's chunks tell the judge."""
 
-from collections.abc import Callable
+import re
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from msgspec.json import Decoder
 
-from .._ending._errors import is_error
-from .._json._codec import dumps
-from .._json._sparse import Head, Scalar, sparse
+from .._ending._errors import is_error, outline_with
+from .._ending._judge import Judge
+from .._ending._stray import see_framework_error
+from .._json._codec import BLANK, dumps, is_blank_string, is_empty
+from .._json._sparse import Head, Scalar, scalars, sparse
 from .._json._wire import TokenCounts
-from .._reading._fast_path import FastPathRule, Hooks, Shape, all_fixed
+from .._reading._fast_path import FastPathRule, Hooks
 from .._reading._progress import Progress
 from .._reading._protocol import Protocol, usage_hook
-from ._shapes import Chunk, UsageMetadata, WatchedChunk
+from ._shapes import WATCHED_TEXT_SHAPE, Chunk, UsageMetadata, WatchedCandidate, WatchedChunk
 
 _USAGE = Decoder(UsageMetadata)
-_ToCounts = Callable[[UsageMetadata], TokenCounts]
+_call_has_news = re.compile(
+    rb'"(?:name|args|(?:number|bool|null)Value)"|"stringValue"\s*+:\s*+"%b[^"]' % BLANK
+).search
 
 
-def _recognises(outline: Any, event: str | None) -> bool:
+def _recognises(outline: Any, event: str | None, is_expected: bool) -> bool:
     match outline:
-        case {"candidates": Head({"content": _} | {"finishReason": _})}:
+        case {"candidates": Head({"content": {}} | {"finishReason": str()})}:
             return True
         case {"candidates": Head({}), "modelVersion": str()}:
             return True
-        case {"usageMetadata": {}} | {"promptFeedback": {"blockReason": _} | {"safetyRatings": _}}:
+        case {"promptFeedback": {"blockReason": _} | {"safetyRatings": _}}:
             return True
+        case {"usageMetadata": {}} if not outline.keys() & {"author", "content"}:  # An agent's.
+            return is_expected or "responseId" in outline
     return False
 
 
-def _see_chunk(progress: Progress, chunk: WatchedChunk, data: bytes, to_counts: _ToCounts) -> None:
+def _see_chunk(progress: Progress, chunk: WatchedChunk, data: bytes, event: str | None) -> None:
+    judge = progress.judge
+    is_another = chunk.response_id and progress.response_id not in ("", chunk.response_id)
+    if is_another and chunk.candidates and judge.choices.have_finished(True, False):
+        return judge.see_terminal()  # As in a capture of several answers.
     progress.see_identity(chunk.response_id, chunk.model_version)
     if chunk.usage_metadata:
-        progress.see_usage(to_counts(chunk.usage_metadata), data, "usageMetadata")
-    if (chunk.error and is_error(chunk.error)) or chunk.object == "error":
-        progress.see_error()
+        progress.usage.see(_counts(chunk.usage_metadata), data, "usageMetadata")
     blocked = chunk.prompt_feedback and chunk.prompt_feedback.block_reason
     if blocked and not blocked.endswith("_UNSPECIFIED"):
-        progress.see_finish_reason("content_filter")
-    for candidate in chunk.candidates or ():
-        if candidate.content and candidate.content.parts:
-            progress.see_output()
-        if candidate.finish_reason:  # Only STOP means a whole answer.
-            progress.see_finish_reason(candidate.finish_reason, unknown="length")
+        judge.see_finish_reason("content_filter")
+    if (chunk.error and is_error(chunk.error)) or chunk.object == "error":
+        judge.see_report(data)
+    elif not (chunk.candidates or chunk.usage_metadata or chunk.prompt_feedback or event):
+        see_framework_error(judge, data)
+    for position, candidate in enumerate(chunk.candidates or ()):
+        has_output = _see_candidate(judge, candidate, candidate.index or position)
+        id, moves = chunk.response_id, progress.stats.progress_frames or 0
+        if id and not judge.restarts.ids_vary and judge.restarts.see(id, True, has_output, moves):
+            judge.see_opening()
 
 
-def _watch_chunk(progress: Progress, chunk: WatchedChunk, data: bytes, event: str | None) -> None:
-    _see_chunk(progress, chunk, data, _own_counts)
-    if progress.finish_reason:
-        progress.see_terminal()
+def _see_candidate(judge: Judge, candidate: WatchedCandidate, index: int) -> bool:
+    """Return whether it has output."""
+    has_output = awaits_result = False
+    for part in (candidate.content and candidate.content.parts) or ():
+        for name, raw in part.items():
+            if name == "thought" or is_empty(raw):
+                continue
+            has_news = name != "text" and (name != "functionCall" or _call_has_news(raw))
+            if has_news:
+                judge.see_progress()
+            if name != "thoughtSignature":
+                has_output, awaits_result = True, name == "executableCode"
+                is_blank = is_blank_string(raw) if name == "text" else not has_news
+                judge.see_output(bool(is_blank), index)
+    reason = candidate.finish_reason
+    # Gemini also says STOP between the rounds of its own tools. Only STOP means a whole answer.
+    if reason and not (awaits_result and reason == "STOP"):
+        judge.see_finish_reason(reason, unknown="length", index=index)
+        if judge.failed:
+            judge.see_report(
+                dumps({"error": {"code": reason, "message": candidate.finish_message}})
+            )
+    return has_output
 
 
-def _see_in_full(progress: Progress, chunk: Chunk, data: bytes, event: str | None) -> None:
-    is_another = chunk.response_id and progress.response_id not in ("", chunk.response_id)
-    if is_another and chunk.candidates and progress.finish_reason:  # As in a capture of several.
-        return progress.see_terminal()
-    _see_chunk(progress, chunk, data, _answer_counts)
-    for candidate in chunk.candidates or ():
-        if progress.failed and candidate.finish_reason and not chunk.error:
-            error = {"code": candidate.finish_reason, "message": candidate.finish_message}
-            progress.see_report(dumps({"error": error}))
-    if progress.finish_reason:
-        progress.see_content()  # So that a proxy's [DONE] may end the stream.
-
-
-def _own_counts(usage: UsageMetadata) -> TokenCounts:
+def _counts(usage: UsageMetadata) -> TokenCounts:
+    """Gemini counts thoughts, and the results of its own tools, apart."""
+    input, output = usage.prompt_token_count, usage.candidates_token_count
+    if usage.tool_use_prompt_token_count:
+        input = (input or 0) + usage.tool_use_prompt_token_count
+    if usage.thoughts_token_count:
+        output = (output or 0) + usage.thoughts_token_count
     return TokenCounts(
-        input_tokens=usage.prompt_token_count,
-        output_tokens=usage.candidates_token_count,
+        input_tokens=input,
+        output_tokens=output,
         total_tokens=usage.total_token_count,
         cached_tokens=usage.cached_content_token_count,
         reasoning_tokens=usage.thoughts_token_count,
     )
 
 
-def _answer_counts(usage: UsageMetadata) -> TokenCounts:
-    """As in every protocol, the input has the results of server tools, and the output thoughts."""
-    counts = _own_counts(usage)
-    if usage.tool_use_prompt_token_count:
-        counts.input_tokens = (usage.prompt_token_count or 0) + usage.tool_use_prompt_token_count
-    if usage.thoughts_token_count:
-        counts.output_tokens = (usage.candidates_token_count or 0) + usage.thoughts_token_count
-    return counts
-
-
-def _had_output(progress: Progress, chunk: WatchedChunk) -> bool:
-    return progress.has_output
+def _is_routine(progress: Progress, chunk: WatchedChunk) -> bool:
+    return progress.judge.has_output
 
 
 def _see_wrong_shape(progress: Progress, outline: Any, kind: str | None) -> None:
     match outline:
         case {"candidates": Head({"finishReason": str(reason)})}:
-            progress.see_finish_reason(reason, unknown="length")
-            if progress.finish_reason:
-                progress.see_terminal()
+            progress.judge.see_finish_reason(reason, unknown="length")
+        case {"candidates": Head({})}:
+            progress.judge.see_progress()
 
 
-def _hooks(to_counts: _ToCounts, progress: Progress, chunk: WatchedChunk) -> Hooks:
-    if not chunk.usage_metadata:
-        return {}
-    return {"usageMetadata": usage_hook(progress, _USAGE, to_counts)}
+def _hooks(progress: Progress, chunk: WatchedChunk) -> Hooks:
+    return {"usageMetadata": usage_hook(progress, _USAGE, _counts)} if chunk.usage_metadata else {}
 
 
 GEMINI = Protocol(
     name="gemini",
-    outline={
-        "candidates": sparse(content=Scalar, finishReason=Scalar),
-        "promptFeedback": sparse(blockReason=Scalar, safetyRatings=Scalar),
-        "usageMetadata": Scalar,
-        "modelVersion": Scalar,
-    },
+    paths=(":streamGenerateContent", ":generateContent"),
+    outline=outline_with(
+        **scalars("usageMetadata", "modelVersion", "responseId", "author", "content"),
+        candidates=sparse(content=Scalar, finishReason=Scalar),
+        promptFeedback=sparse(blockReason=Scalar, safetyRatings=Scalar),
+    ),
     recognises=_recognises,
     decoder=Decoder(WatchedChunk),
-    see=_watch_chunk,
+    see=_see_chunk,
     see_wrong_shape=_see_wrong_shape,
-    is_routine=_had_output,
-    hooks=partial(_hooks, _own_counts),
-    watching=FastPathRule(Shape(all_fixed(WatchedChunk) | {"candidates.content.parts": "free"})),
+    is_routine=_is_routine,
+    hooks=_hooks,
+    watching=FastPathRule(WATCHED_TEXT_SHAPE),
+    reads_unfinished_frame=True,
 )
-# An answer ends with the body, as Chat's may. Gemini also gives a finish reason between the rounds
-# of its own tools, and usage or sources may come after the last one.
-GEMINI_IN_FULL = replace(
-    GEMINI,
-    decoder=Decoder(Chunk),
-    see=_see_in_full,
-    hooks=partial(_hooks, _answer_counts),
-    ends_with_done=True,
-)
+GEMINI_IN_FULL = replace(GEMINI, decoder=Decoder(Chunk))

@@ -10,7 +10,6 @@ from msgspec.json import Decoder
 
 from ..._backend import Frame
 from .._ending._failure import Failure, FailureError, WrongShapeError
-from .._ending._finish_reasons import finish_of
 from .._ending._outcome import Reason
 from .._json._codec import is_blank, load_field, present, whole_characters, with_whole_characters
 from .._json._wire import Object
@@ -77,11 +76,9 @@ class GeminiReader(AnswerReader):
         self._run: _Part | None = None  # The last part, if more text of its kind may join it.
         self._open: tuple[_Part, Call, PartialArguments] | None = None  # A call that will continue.
         self._calls = 0
-        self._goes_on = False  # What came last shows that a finish reason is still to come.
-        self._has_finished = self._stops_early = False
 
     def read(self, chunk: Chunk, frame: Frame) -> None:
-        if self._progress.verdict:  # This chunk begins another answer.
+        if self._judge.verdict:  # This chunk begins another answer.
             return
         if not chunk.candidates:
             is_ours = chunk != _NOTHING or self._is_other(chunk.type, frame)
@@ -96,17 +93,9 @@ class GeminiReader(AnswerReader):
         fields = value if isinstance(value, dict) else {}
         return "candidates" not in fields and self._is_other(fields.get("type"), frame)
 
-    def has_ended(self) -> bool:
-        # Some servers give STOP before any output, or in every chunk. It then proves nothing.
-        if self._progress.finish_reason == "stop":
-            return bool(self._parts) and not (self._goes_on or self._stops_early)
-        return self._progress.finish_reason is not None
-
     def close(self) -> None:
-        if self._goes_on and self._progress.finish_reason == "stop":
-            raise FailureError(Failure.of(Reason.TRUNCATED))
         if any(part.call and not part.call.whole for part in self._parts):
-            self._progress.see_cut()
+            self._judge.see_cut()
         if self._sources:
             texts = [part.text.value() for part in self._parts if part.text and part.kind == "text"]
             self._sources.cite("".join(map(whole_characters, texts)), self._writer_off_fast_path())
@@ -121,13 +110,8 @@ class GeminiReader(AnswerReader):
         parts = (candidate.content.parts if candidate.content else None) or []
         for fields in parts:
             self._read_part(fields)
-        self._stops_early |= self._has_finished and self._goes_on
         if self._sources.add(candidate):
             self._offer(None)
-        if candidate.finish_reason and finish_of(candidate.finish_reason, "length"):
-            self._offer(None)
-            self._has_finished = True
-            self._goes_on = bool(parts) and "executableCode" in parts[-1]  # Its result will follow.
 
     def _read_part(self, fields: Fields) -> None:
         fields = {name: raw for name, raw in fields.items() if raw != _NULL}
@@ -135,7 +119,6 @@ class GeminiReader(AnswerReader):
         kind: TextKind = "reasoning" if fields.get("thought") == _TRUE else "text"
         if fields.keys() <= _TEXT_FIELDS:
             if text:
-                self._goes_on = True
                 if not (self._run and self._run.kind == kind):
                     self._run = self._add_text(fields, kind)
                 assert self._run.text
@@ -144,7 +127,6 @@ class GeminiReader(AnswerReader):
         # Any other part stays apart. The API wants a signature back in the part that it came in.
         self._offer(None)
         self._run = None
-        self._goes_on |= bool(text) or not fields.keys() <= {*_TEXT_FIELDS, "thoughtSignature"}
         if "functionCall" in fields:
             self._read_call(load_field(fields.pop("functionCall"), _CALL), fields)
         elif text:

@@ -1,5 +1,7 @@
 """What a Gemini upstream sends: the little that a passthrough watches, and all of it."""
 
+from typing import Any
+
 from msgspec import Raw
 
 from .._json._sparse import Scalar, Shallow
@@ -17,13 +19,15 @@ class UsageMetadata(Wire, rename="camel"):
     thoughts_token_count: int | None = None
 
 
-class WatchedContent(Wire):
-    parts: Scalar = None  # Only whether there are any.
+class Content(Wire):
+    parts: list[Fields] | None = None
 
 
 class WatchedCandidate(Wire, rename="camel"):
-    content: WatchedContent | None = None
+    index: int | None = None
+    content: Content | None = None
     finish_reason: str | None = None
+    finish_message: str | None = None
 
 
 class Feedback(Wire, rename="camel"):
@@ -63,14 +67,7 @@ class Recitations(Wire, rename="camel"):
     citations: list[Fields] | None = None  # Vertex's name for them.
 
 
-class Content(WatchedContent):
-    parts: list[Fields] | None = None
-
-
 class Candidate(WatchedCandidate, rename="camel"):
-    index: int | None = None
-    content: Content | None = None
-    finish_message: str | None = None
     grounding_metadata: Grounding | None = None
     citation_metadata: Recitations | None = None
 
@@ -99,4 +96,8 @@ class FunctionCall(Wire, rename="camel"):
     will_continue: bool | None = None
 
 
-TEXT_SHAPE = Shape(all_fixed(Chunk) | {"candidates.content.parts.text": "text"})
+_TEXT_ROLE: dict[str, Any] = {"candidates.content.parts.text": "text"}
+TEXT_SHAPE = Shape(all_fixed(Chunk) | _TEXT_ROLE)
+WATCHED_TEXT_SHAPE = Shape(
+    all_fixed(WatchedChunk) | {"candidates.content.parts": "filled"} | _TEXT_ROLE
+)

@@ -26,6 +26,9 @@ MEMBERS = Decoder(dict[str, Raw])
 _MAX_BLANK_BYTES = 1024
 encode = msgspec.json.Encoder().encode  # Raises UnicodeEncodeError for a lone surrogate.
 is_empty = re.compile(rb'null|false|""|\[\s*\]|\{\s*\}|-?0(\.0+)?([eE].*)?').fullmatch
+# What a JSON string has between its quotes if it is only white space, as the fast path counts it.
+BLANK = rb"(?: |\\[nrt]|\\u00(?:20|0[9aAdD]))*+"
+is_blank_string = re.compile(rb'"%b"' % BLANK).fullmatch
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _BAD_ESCAPE = re.compile(rb"\\u(?![0-9a-fA-F]{4})")
@@ -33,20 +36,32 @@ _BAD_ESCAPE = re.compile(rb"\\u(?![0-9a-fA-F]{4})")
 _MASK = secrets.token_hex(8)
 
 
-TOO_DEEP = "nested too deep"
 # Python 3.14 lets a decoder go on while the stack lasts, where older ones count its levels.
 _MAX_DEPTH = 10_000
 _DECODER_GOES_DEEPER = sys.version_info >= (3, 14)
 
 
 class NotJSONError(ValueError):
-    """The bytes are not JSON. Its text says why, and unlike a library's never quotes them."""
+    """The bytes are not JSON. `cause` says why, and unlike a library's text never quotes them."""
+
+    cause = "not JSON"
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class NotUTF8Error(NotJSONError):
+    cause = "invalid UTF-8"
+
+
+class TooDeepError(NotJSONError):
+    cause = "nested too deep"
 
 
 def loads(data: bytes, decoder: Decoder[T]) -> T:
     """Raises `NotJSONError`, or `msgspec.ValidationError` for the wrong shape."""
     if _DECODER_GOES_DEEPER and len(data) > _MAX_DEPTH and is_deeper(data, _MAX_DEPTH):
-        raise NotJSONError(TOO_DEEP)
+        raise TooDeepError
     try:
         if not data.isascii():
             data.decode()
@@ -59,11 +74,11 @@ def loads(data: bytes, decoder: Decoder[T]) -> T:
     except msgspec.ValidationError:
         raise
     except RecursionError:
-        raise NotJSONError(TOO_DEEP) from None
+        raise TooDeepError from None
     except UnicodeDecodeError:
-        raise NotJSONError("invalid UTF-8") from None
+        raise NotUTF8Error from None
     except ValueError:
-        raise NotJSONError("not JSON") from None
+        raise NotJSONError from None
 
 
 def load_field(raw: Raw, decoder: Decoder[T]) -> T:

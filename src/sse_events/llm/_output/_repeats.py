@@ -39,13 +39,18 @@ def drop_repeats(joined: str) -> str:
 
 
 def _could_be_continued(text: str) -> bool:
+    """Whether the first fault in this JSON is its end. It may end in a string or an escape."""
+    return any(_first_fault(text + quote) >= len(text.rstrip()) for quote in ("", '"', 'n"'))
+
+
+def _first_fault(text: str) -> int:
     try:
         json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        return error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated string")
+        return error.pos
     except (ValueError, RecursionError):  # An integer with too many digits, or too deep.
         pass
-    return False
+    return -1
 
 
 def _only_repeats(before: str, last: str) -> bool:

@@ -131,9 +131,6 @@ class Writer(ABC):
     def add_media(self, build: BuildMedia) -> None:  # noqa: B027
         """Images, or the next piece of a sound. The reader has counted what `build` holds."""
 
-    def see_work(self) -> None:  # noqa: B027
-        """The response moved on with no output, as when a server's own tool is at work."""
-
     def reasoning(self, builder: type[B], may_wait: bool = False) -> B:
         """Where reasoning and signatures that come in pieces are gathered for the next turn.
 

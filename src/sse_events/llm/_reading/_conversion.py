@@ -19,8 +19,6 @@ from .._ending._failure import (
     FailureError,
     WrongShapeError,
     cause_of,
-    raise_if_reported,
-    reported_failure,
 )
 from .._ending._outcome import Outcome, Reason, outcome_for
 from .._ending._overflow import CONTEXT_OVERFLOW
@@ -43,18 +41,19 @@ class Conversion:
         self.outcome: Outcome | None = None
         self._payloads = payloads
         self._progress = payloads.progress
+        self._judge = payloads.progress.judge
         self._reader = reader
         self._writer = writer
 
     def convert(self, payloads: Payloads) -> None:
         """Give the reader each payload of one chunk."""
-        progress, reader, steps = self._progress, self._reader, self._reader.steps
+        judge, reader, steps = self._judge, self._reader, self._reader.steps
         frame = None
         try:
             for payload, frame in payloads:
                 if self.outcome is not None:
                     pass  # After the terminal, frames are only counted.
-                elif progress.verdict is None and isinstance(payload, Wire):
+                elif judge.verdict is None and isinstance(payload, Wire):
                     reader.read(payload, frame)
                 else:
                     self._read_ending_or_fault(payload, frame)
@@ -68,25 +67,30 @@ class Conversion:
         if self._payloads.disposition is _SIZE_LIMIT:
             self.fail(Failure.of(Reason.SIZE_LIMIT))
 
-    def finish(self, body: bytes | None = None) -> None:
-        """The upstream's body ended. `body` is all of it, if it was JSON and not a stream."""
-        self.convert(self._payloads.finish())
-        if self.outcome is not None:
-            return
+    def finish(self, cause: Reason | None = None, as_relay: bool = True) -> None:
+        """The upstream's body ended, or stopped for `cause`. The answer may be whole even so."""
+        if cause is None:
+            self.convert(self._payloads.finish())
+        if self.outcome is None:
+            self._payloads.end(cause, as_relay)
+            try:
+                self._complete()
+            except _FAULTS as error:
+                self.fail_for(error)
+
+    def read_body(self, body: bytes) -> None:
+        """Read a response that was one JSON body, and not a stream."""
         try:
-            raise_if_reported(self._progress, b"")  # In a last frame that lacks its blank line.
-            if body is not None:
+            if self.outcome is None:
                 self._reader.read_body(body)
-            elif self._payloads.disposition is Disposition.COMPLETE:
-                self._progress.see_clean_end()
-            self._complete()
         except _FAULTS as error:
             self.fail_for(error)
 
     def fail(self, failure: Failure) -> None:
         if self.outcome is None:
             self.stop(failure.reason)
-            self._progress.see_failure()
+            self._progress.report_ending()
+            self._progress.stats.saw_completion = False
             if self._reader.think_tags:
                 with suppress(FailureError):  # It may be past the output limit.
                     self._reader.think_tags.flush()
@@ -104,16 +108,16 @@ class Conversion:
         """Fail for an error that was raised while a frame was read, in full or on the fast path."""
         if not isinstance(error, FailureError):
             error = WrongShapeError(cause_of(error))
-        failure, progress = error.failure, self._progress
+        failure, judge = error.failure, self._judge
         if self.outcome is None and failure.reason is Reason.MALFORMED:
-            if frame and frame.data and see_framework_error(progress, frame.data):
-                return self.fail(reported_failure(progress, frame.data))
+            if frame and frame.data and see_framework_error(judge, frame.data):
+                return self.fail(judge.failure or failure)
             cause = error.cause if isinstance(error, WrongShapeError) else failure.message
             self._payloads.see_malformed(cause)
         self.fail(failure)
 
     def _read_ending_or_fault(self, payload: Any, frame: Frame) -> None:
-        raise_if_reported(self._progress, frame.data or b"")
+        self._judge.raise_if_failed()
         if isinstance(payload, NotJSON):
             raise WrongShapeError(payload.cause)
         if isinstance(payload, Wire):
@@ -127,11 +131,13 @@ class Conversion:
             raise WrongShapeError(payload.cause)
 
     def _complete(self) -> None:
-        progress = self._progress
-        if progress.verdict is None:
-            raise FailureError(Failure.of(Reason.TRUNCATED))
+        """The judge has its verdict. Closing the calls may still change it."""
+        judge = self._judge
+        judge.raise_if_failed()
         self._reader.close()
+        judge.raise_if_failed()
         if self._reader.think_tags:
             self._reader.think_tags.flush()
-        self._writer.complete(progress.finish_reason)
-        self.outcome = outcome_for(progress.verdict)
+        self._writer.complete(judge.finish_reason)
+        self._progress.report_ending()
+        self.outcome = outcome_for(judge.end())

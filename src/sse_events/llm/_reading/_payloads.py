@@ -1,7 +1,7 @@
 """Turns an upstream's chunks into typed payloads, and counts them. Every relay reads through this.
 
 A frame that fits the current template is taken by the fast path. Any other is read in full: it is
-decoded, told to `Progress` and yielded. The caller uses it, and then calls `learn` or drops
+decoded, reported to the judge and yielded. The caller uses it, and then calls `learn` or drops
 the template.
 """
 
@@ -15,14 +15,16 @@ from ..._backend import Assembler, Frame, Reader
 from ..._errors import AssemblerClosedError, SizeLimitError
 from ..._model import NO_LIMIT, Disposition
 from ..._unfinished import unfinished_frame
-from .._ending._errors import reports_error
+from .._ending._errors import OUTLINE, reports_error
 from .._ending._failure import WRONG_SHAPE, cause_of
+from .._ending._outcome import Reason
 from .._ending._stray import see_stray_error, see_unfinished_error, stray_body
-from .._json._codec import NotJSONError, loads
+from .._json._codec import BOM, NotJSONError, is_json, loads
 from .._json._wire import Wire
 from ._fast_path import FastPath, FastPathRule
 from ._progress import Progress
 from ._protocol import Protocol
+from ._recognition import Recogniser
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
 # A list of a chunk's frames can take a hundred times its size, so a larger one is read lazily.
@@ -52,16 +54,19 @@ class WrongShape(NamedTuple):
 Payloads = Iterable[tuple[Any, Frame]]
 
 
+# Until a stream's protocol is known, every payload is decoded as one of the wrong shape would be.
+_UNKNOWN = Protocol(name=None, outline=OUTLINE, decoder=OUTLINE, see=lambda *arguments: None)
+
+
 class PayloadReader:
-    """With `recognise`, `protocol` is a stand-in until that finds the stream's own."""
+    """`source` is the stream's protocol, or the recogniser that will find it."""
 
     def __init__(
         self,
-        protocol: Protocol,
+        source: Protocol | Recogniser,
         max_frame_bytes: int | None,
         max_line_bytes: int | None,
         clock: Callable[[], float],
-        recognise: Callable[[Any, str | None], Protocol | None] | None = None,
     ) -> None:
         self.stats = Stats()
         self.progress = Progress(self.stats)
@@ -75,12 +80,13 @@ class PayloadReader:
         self.fast = FastPath(
             self.stats, self.progress, self._assembler, clock, self._started, max_bytes
         )
-        self.protocol = protocol
-        self._recognise = recognise
-        # Of the last payload: its type, and how much had been skipped before it.
-        self._event_type, self._skipped = "", 0
-        if recognise is None:
-            self.progress.see_protocol(protocol.name, protocol.ends_with_done)
+        self._judge = self.progress.judge
+        # Of the last payload: its type, how much had been skipped before it, and its movement.
+        self._event_type, self._skipped, self._movement = "", 0, (False, False)
+        self._recogniser = source if isinstance(source, Recogniser) else None
+        self._lost_last_frame = False  # The body ended inside it.
+        self._json_body: bytes | None = None  # A first frame that is JSON, and no event.
+        self._follow(_UNKNOWN if isinstance(source, Recogniser) else source)
 
     @property
     def fast_frames(self) -> int:
@@ -121,10 +127,13 @@ class PayloadReader:
                     stats.frames += 1
                     continue
                 data, event = frame.data, frame.event
+                if self._recogniser:
+                    self._recognise(self._recogniser, frame)
                 rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
                 if rest > _DATA_LINE and data and frame.id:
                     rest -= len(frame.id) + _ID_LINE
                 if rest > _DATA_LINE and self._read_stray_error(frame):
+                    self.progress.report_ending()
                     yield WrongShape(None), frame
                 elif data is None:
                     stats.frames += 1
@@ -143,27 +152,54 @@ class PayloadReader:
         stats, progress, protocol = self.stats, self.progress, self.protocol
         if (
             rule
-            and not (progress.verdict or stats.event_types_truncated)
+            and self._judge.is_steady
+            and not stats.event_types_truncated
             and isinstance(payload, Wire)
             and protocol.is_routine(progress, payload)
         ):
             if protocol.hooks and (hooks := protocol.hooks(progress, payload)):
                 rule = structs.replace(rule, hooks=rule.hooks | hooks)
-            self.fast.learn(frame, rule, self._event_type, stats.skipped - self._skipped)
+            skipped = stats.skipped - self._skipped
+            self.fast.learn(frame, rule, self._event_type, skipped, *self._movement)
         else:
             self.fast.forget()
 
-    def finish(self) -> Payloads:
-        """The body ended. Its last frame may have waited for that."""
+    def finish(self, reads_unfinished: bool = False, body_of: Protocol | None = None) -> Payloads:
+        """The body ended. Its last frame may have waited for that.
+
+        If the body was one JSON object, it is read as an unstreamed answer of `body_of`.
+        """
         if self.disposition is not None:
             return ()
         unfinished = unfinished_frame(self._assembler)
         ending = self._assembler.finish()
-        if unfinished and ending.discarded_bytes:
-            self.see_unfinished(unfinished)
+        frames = ending.frames
         self._end(ending.disposition, ending.discarded_bytes)
         self.fast.forget()
-        return self.read(ending.frames) if ending.frames else ()
+        self._lost_last_frame = bool(ending.discarded_bytes)
+        if unfinished and ending.discarded_bytes:
+            if self._recogniser:
+                self._recognise(self._recogniser, unfinished)
+            frames = frames + self.see_unfinished(unfinished, reads_unfinished)
+        if body_of and self._json_body and not (self.stats.events or self._judge.verdict):
+            self._read_json_body(body_of, self._json_body)
+        return self.read(frames) if frames else ()
+
+    def end(self, cause: Reason | None, as_relay: bool = False) -> Reason:
+        """Stop, and ask the judge. `cause` is None for a body that ended by itself."""
+        is_inside_frame = self._lost_last_frame or bool(self._assembler.buffered_bytes)
+        judge = self._judge
+        if self.disposition is Disposition.SIZE_LIMIT:
+            cause = Reason.SIZE_LIMIT
+        elif is_inside_frame and as_relay and cause in (None, Reason.BROKEN):
+            if cause is None or judge.verdict is None:
+                judge.see_half_a_frame_relayed(cause or Reason.TRUNCATED)
+        elif is_inside_frame:
+            cause = cause or Reason.TRUNCATED
+        verdict = judge.end(cause)
+        self.progress.report_ending()
+        self.cancel()
+        return verdict
 
     def cancel(self) -> None:
         """Stop. Leaving between frames after the terminal is how most good streams end."""
@@ -171,7 +207,7 @@ class PayloadReader:
         if self.disposition is None:
             assembler = self._assembler
             between_frames = not (assembler.disposition or assembler.buffered_bytes)
-            whole = between_frames and self.progress.verdict is not None
+            whole = between_frames and self._judge.saw_terminal
             ending = assembler.finish() if whole else assembler.cancel()
             self._end(ending.disposition, ending.discarded_bytes)
 
@@ -180,10 +216,16 @@ class PayloadReader:
         self._assembler.finish()
         self._end(Disposition.COMPLETE, 0)
 
-    def see_unfinished(self, frame: Frame) -> None:
-        """The body ended inside this frame. It is searched only for an error."""
-        if self.progress.verdict is None:
-            see_unfinished_error(self.progress, frame)
+    def see_unfinished(self, frame: Frame, may_read: bool) -> list[Frame]:
+        """The body ended inside this frame. Return it, if it may be read all the same."""
+        if self._judge.verdict is None:
+            see_unfinished_error(self._judge, frame, self._is_llm)
+        data = frame.data or b""
+        is_whole = data.strip() == b"[DONE]" or (
+            self.protocol.reads_unfinished_frame and is_json(data.decode(errors="replace"))
+        )
+        self._lost_last_frame = not (may_read and is_whole and self._judge.verdict is None)
+        return [] if self._lost_last_frame else [frame]
 
     def see_malformed(self, cause: str) -> None:
         """The frame that was read last is malformed. A JSON body has no frames, so no number."""
@@ -212,7 +254,7 @@ class PayloadReader:
 
     def _read_data(self, data: bytes, event: str | None) -> Any:
         """Count an event, and return its payload, which is None if it is blank."""
-        stats, progress = self.stats, self.progress
+        stats, progress, judge = self.stats, self.progress, self._judge
         stats.frames += 1
         if not stats.events:
             stats.time_to_first_event = progress.elapsed
@@ -222,12 +264,12 @@ class PayloadReader:
         if not (data and data[0] == _BRACE) and (word := data.strip()) in (b"", b"[DONE]"):
             payload = DONE if word else None
             if word:
-                progress.see_done()
+                judge.see_done(self.protocol.ends_with_done)
+        elif self.protocol is _UNKNOWN:
+            payload = self._read_unknown(data)
         else:
             try:
                 payload = loads(data, self.protocol.decoder)
-                if progress.protocol is None and self._identify(payload, event):
-                    payload = loads(data, self.protocol.decoder)
             except NotJSONError as error:
                 payload = self._see_not_json(error, event)
             except ValidationError as error:
@@ -246,20 +288,51 @@ class PayloadReader:
         if payload is None:
             self.fast.forget()
             return None
-        if kind == "error" and progress.protocol:
-            progress.see_error()
-        if progress.failed:
-            progress.see_report(data)
+        if judge.failed or (kind == "error" and self._is_llm):
+            judge.see_report(data)
         self._skipped = stats.skipped
+        has_text, has_progress = self._movement = judge.take_movement()
+        if has_text or has_progress:
+            stats.progress_frames = (stats.progress_frames or 0) + 1
+        if judge.verdict or judge.has_output is not stats.saw_output:
+            progress.report_ending()
         return payload
 
-    def _identify(self, outline: Any, event: str | None) -> bool:
-        """Follow the protocol that this payload shows, and return whether it shows one."""
-        protocol = self._recognise(outline, event) if self._recognise else None
-        if protocol:
-            self.protocol = protocol
-            self.progress.see_protocol(protocol.name, protocol.ends_with_done)
-        return protocol is not None
+    # Until the protocol is known
+
+    @property
+    def _is_llm(self) -> bool:
+        return self._recogniser is None or self._recogniser.is_answer
+
+    def _follow(self, protocol: Protocol) -> None:
+        self.protocol, self.stats.protocol = protocol, protocol.name
+        self.stats.progress_frames = 0 if self._is_llm else None
+
+    def _recognise(self, recogniser: Recogniser, frame: Frame) -> None:
+        if protocol := recogniser.see(frame):
+            self._recogniser = None
+        elif recogniser.is_json and recogniser.is_expected and not self.stats.frames:
+            self._json_body = frame.raw
+        self._follow(protocol or _UNKNOWN)
+
+    def _read_unknown(self, data: bytes) -> Any:
+        try:
+            outline = loads(data, OUTLINE)
+        except ValueError as error:
+            return NotJSON(cause_of(error))
+        self.stats.json_events += 1
+        if reports_error(outline, data, self._is_llm):
+            self._judge.see_error()
+        return WrongShape(outline)
+
+    def _read_json_body(self, protocol: Protocol, body: bytes) -> None:
+        data = protocol.body_as_payload % body.lstrip(BOM)
+        with suppress(ValueError):
+            protocol.see(self.progress, loads(data, protocol.decoder), data, None)
+            self.stats.protocol = protocol.name
+            self._judge.see_terminal()
+            self._end(Disposition.COMPLETE, 0)
+            self._lost_last_frame = False
 
     # What only a faulty stream reaches
 
@@ -268,10 +341,7 @@ class PayloadReader:
         stray = stray_body(frame.raw)
         if stray is None:
             return False
-        if self.progress.protocol is None and frame.data:  # More is an error in an LLM's stream.
-            with suppress(ValueError):
-                self._identify(loads(frame.data, self.protocol.decoder), frame.event)
-        if not see_stray_error(self.progress, *stray):
+        if not see_stray_error(self._judge, *stray, self._is_llm):
             return False
         if frame.data is None:
             self.stats.frames += 1
@@ -283,23 +353,21 @@ class PayloadReader:
         self, data: bytes, event: str | None, mismatch: ValidationError
     ) -> tuple[Any, str | None]:
         try:
-            outline = loads(data, self.protocol.outline_decoder)
+            outline = loads(data, self.protocol.outline)
         except (NotJSONError, ValidationError) as error:  # Or a number that no float holds.
             return self._see_not_json(error, event), None
         self.stats.json_events += 1
-        if reports_error(outline, data, is_llm=self.progress.protocol is not None):
-            self.progress.see_error()
+        if reports_error(outline, data, is_llm=True):
+            self._judge.see_error()
         kind = outline.get("type") if isinstance(outline, dict) else None
         kind = kind if kind and isinstance(kind, str) else event
         named = self.protocol.see_wrong_shape(self.progress, outline, kind)
         return WrongShape(outline, cause_of(mismatch)), named
 
     def _see_not_json(self, error: Exception, event: str | None) -> NotJSON:
-        """Data that is not JSON is malformed only in an LLM's stream, outside an error event."""
+        """An error event may be plain text. Any other data that is not JSON is malformed."""
         cause = cause_of(error)
-        if self.progress.protocol is None:
-            self.progress.see_content()
-        elif self.progress.verdict is None and event != "error":
+        if self._judge.verdict is None and event != "error":
             self.see_malformed(cause)
         return NotJSON(cause)
 

@@ -46,6 +46,7 @@ class UpstreamReader(WriterUser, ABC):
         self.steps = []
         self._options = options
         self._progress = progress
+        self._judge = progress.judge
         self._limit = limit
         self.think_tags = ThinkTags(writer, limit, self._keep_block) if options.think_tags else None
         self._rule_writer = cast(Writer, self.think_tags or writer)
@@ -61,7 +62,7 @@ class UpstreamReader(WriterUser, ABC):
 
     @abstractmethod
     def read(self, payload: Any, frame: Frame) -> None:
-        """Read one payload, which progress has already seen."""
+        """Read one payload, which the judge has already seen."""
 
     @abstractmethod
     def is_unknown_event(self, value: Any, frame: Frame) -> bool:
@@ -111,10 +112,6 @@ class AnswerReader(UpstreamReader):
         """
         return []
 
-    def has_ended(self) -> bool:
-        """Whether the answer lacks only the end of its body, in a protocol with no last event."""
-        return False
-
     def finish_reason(self) -> str | None:
         """Why the answer ended. A protocol may have a reason that relays do not tell apart."""
-        return self._progress.finish_reason
+        return self._judge.finish_reason

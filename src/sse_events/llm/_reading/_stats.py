@@ -1,7 +1,7 @@
 """What a relay saw. Nothing here is content, and nothing grows with the stream.
 
 Stats are only a report. `Progress` writes what the payloads say, and `PayloadReader` with its
-`FastPath` the traffic. No outcome is decided by them.
+`FastPath` the traffic. The judge does not read them.
 """
 
 from dataclasses import dataclass, field, fields
@@ -34,6 +34,7 @@ class Stats:
     event_types: dict[str, int] = field(default_factory=dict)
     event_types_truncated: bool = False
     last_event_type: str | None = None
+    progress_frames: int | None = None  # Those that moved an answer on. None if it is no answer.
 
     saw_output: bool = False
     saw_terminal: bool = False

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Raw, ValidationError
 from msgspec.json import Decoder
 
-from .._json._codec import ANY, BOM, TOO_DEEP, load_field, loads
+from .._json._codec import ANY, BOM, TooDeepError, load_field, loads
 from .._json._depth import has_more_fields, has_more_values, is_deeper
 from .._json._wire import Object
 from .._output._reasoning import PREFIX
@@ -36,7 +36,7 @@ def decode_request(body: object, wanted: Container[str]) -> Object:
             data = (body.encode() if isinstance(body, str) else bytes(body)).removeprefix(BOM)
             fields = loads(data, ANY) if len(data) <= _SMALL_BYTES else _decode_large(data, wanted)
         except (ValueError, RecursionError) as error:
-            if isinstance(error, RecursionError) or str(error) == TOO_DEEP:
+            if isinstance(error, RecursionError | TooDeepError):
                 raise _too_deep() from None
             raise RequestError(None, "The request body is not valid JSON in UTF-8.") from None
     elif isinstance(body, Mapping):

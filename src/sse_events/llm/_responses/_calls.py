@@ -82,7 +82,7 @@ class ResponsesCalls(WriterUser):
     def __init__(
         self, progress: Progress, limit: OutputLimit, writer: Writer, steps: Steps
     ) -> None:
-        self._progress = progress
+        self._judge = progress.judge
         self._limit = limit
         self._rule_writer, self.steps = writer, steps
         self._ids: set[str] = set()  # The call ids that the writer has been given.
@@ -159,14 +159,14 @@ class ResponsesCalls(WriterUser):
             lambda each: (each.call_id, each.name, _so_far(each))
         ):
             self._announce(state)
-        completed = self._progress.verdict is Reason.COMPLETED
+        completed = self._judge.verdict is Reason.COMPLETED
         for state in states:
             if completed and not state.name:
                 raise WrongShapeError
             if state.call is None or state.call.whole:
                 continue
             if _was_cut(state):
-                self._progress.see_cut()
+                self._judge.see_cut()
             elif completed or (not state.call.custom and is_json(_so_far(state))):
                 state.call.close()
 
@@ -177,12 +177,12 @@ class ResponsesCalls(WriterUser):
     def _drop_repeats(self, state: ItemState) -> None:
         """With no finished value, only the deltas themselves show that they repeat each other."""
         joined = _so_far(state)
-        if self._progress.verdict is Reason.COMPLETED and (kept := drop_repeats(joined)) != joined:
+        if self._judge.verdict is Reason.COMPLETED and (kept := drop_repeats(joined)) != joined:
             self._correct(state, state.name, kept)
 
     def _is_only_cut_shorter(self, state: ItemState, whole: str) -> bool:
         """The item of a call that was cut may have less than its deltas had."""
-        is_cut = state.status == "incomplete" or self._progress.verdict is Reason.INCOMPLETE
+        is_cut = state.status == "incomplete" or self._judge.verdict is Reason.INCOMPLETE
         return is_cut and _so_far(state).startswith(whole)
 
     def _correct(self, state: ItemState, name: str, arguments: str) -> None:

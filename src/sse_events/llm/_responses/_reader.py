@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..._backend import Frame
-from .._ending._failure import WrongShapeError, raise_if_reported
+from .._ending._failure import WrongShapeError
 from .._json._codec import is_blank, is_empty, loads, present
 from .._json._wire import Object
 from .._output._limits import OutputLimit
@@ -108,7 +108,8 @@ class ResponsesReader(UpstreamReader):
         ):
             raise WrongShapeError
         see_response(self._progress, response, "response.completed", body)
-        raise_if_reported(self._progress, body)
+        if self._judge.failed:
+            return self._judge.see_report(body)
         self._on_terminal(Event(response=response))
 
     def is_unknown_event(self, value: Any, frame: Frame) -> bool:
@@ -155,9 +156,9 @@ class ResponsesReader(UpstreamReader):
         for state, item in self._items.match_output(output):
             self._read_finished(state, item, has_unsent=unsent[item.type] != 0)
             if item.type == "message" and item.status == "incomplete":
-                self._progress.see_cut()
+                self._judge.see_cut()
         if self._options.max_output_tokens and self._ran_out_of_tokens():
-            self._progress.see_cut()
+            self._judge.see_cut()
 
     def _ran_out_of_tokens(self) -> bool:
         """Ollama calls an answer completed even where the request's limit cut it."""

@@ -67,6 +67,7 @@ class WatchedResponse(Wire):
     status: str | None = None
     output: Scalar = None  # Only whether there is any.
     usage: TokenCounts | None = None
+    service_tier: Scalar = None
     incomplete_details: IncompleteDetails | None = None
     error: Shallow = None
 
@@ -111,4 +112,4 @@ _ROLES: dict[str, Any] = {**all_fixed(Event), "delta": "text or empty"}
 RESPONSES_SHAPE = Shape(_ROLES)
 ANY_ITEM_SHAPE = Shape({**_ROLES, "item_id": "free"})  # Some servers give each frame a new id.
 RESPONSES_LOGPROBS_SHAPE = Shape({**_ROLES, "delta": "text"})  # Even an empty text is sent.
-WATCHED_RESPONSES_SHAPE = Shape(all_fixed(WatchedEvent) | {"delta": "free"})
+WATCHED_RESPONSES_SHAPE = Shape(all_fixed(WatchedEvent) | {"delta": "text or empty"})

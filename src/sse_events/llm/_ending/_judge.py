@@ -1,0 +1,206 @@
+"""The one judge of whether an answer is whole, cut, failed or stalled.
+
+Each protocol reports facts here, through the `see_` methods. Answers, relays, the guard, the
+gateway and the command all take their verdict from it. It keeps no content, and does not grow.
+
+- An answer is whole once the server has said why it stopped, for every choice, and no output has
+  come since. A missing closing marker, a stall or a broken connection after that changes nothing.
+- A closing marker with no finish reason is a cut if the server kept saying that there was no
+  reason yet, and gave no closing usage.
+- An error fails the answer, whatever follows. So does a second answer that begins inside it.
+- An answer stalls while its frames have neither output nor progress. White space is neither.
+"""
+
+from enum import Enum
+
+from ._choices import Choices
+from ._errors import ReportedError, is_name, read_error
+from ._failure import Failure, FailureError
+from ._finish_reasons import Finish, finish_of, name_of
+from ._outcome import FAILURES, Reason
+from ._restarts import Restarts
+
+_RESTARTED = Failure(Reason.MALFORMED, "A second answer began inside the first.")
+# These stop a stream, but say nothing against what it has brought.
+_INTERRUPTIONS = (
+    Reason.TRUNCATED,
+    Reason.TIMEOUT,
+    Reason.BROKEN,
+    Reason.SHUTDOWN,
+    Reason.CANCELLED,
+)
+_Usage = Enum("_Usage", "NONE RUNNING CLOSING")
+_NO_USAGE, _RUNNING, _CLOSING = _Usage
+
+
+class Judge:
+    """Anyone may read its attributes, and only its methods set them."""
+
+    __slots__ = (
+        "_has_content", "_has_progress", "_has_text", "_promises_reason", "_usage", "choices",
+        "error", "error_code", "finish_reason", "has_output", "restarts", "saw_done",
+        "saw_terminal", "verdict",
+    )  # fmt: skip
+
+    def __init__(self) -> None:
+        self.verdict: Reason | None = None  # Set once the ending is certain.
+        self.finish_reason: str | None = None  # "stop", "length" or "content_filter".
+        self.error: ReportedError | None = None  # What the upstream said of its error.
+        self.error_code: str | None = None
+        self.has_output = self.saw_done = self.saw_terminal = False
+        self.choices = Choices()
+        self.restarts = Restarts()
+        self._has_content = False  # A choice came, if only an empty one.
+        self._promises_reason = False  # The server has written a finish reason of null.
+        self._usage = _NO_USAGE
+        self._has_text = self._has_progress = False  # Of the frame that is being read.
+
+    # Questions
+
+    @property
+    def failed(self) -> bool:
+        """Whether the upstream reported an error."""
+        return self.verdict is Reason.UPSTREAM_ERROR
+
+    @property
+    def failure(self) -> Failure | None:
+        """What went wrong, once the verdict is that something did."""
+        if self.error:
+            return Failure.reported(self.error)
+        if self.verdict is Reason.MALFORMED:
+            return _RESTARTED
+        return Failure.of(self.verdict) if self.verdict in FAILURES else None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether more frames like the last could change nothing here, so may go unread."""
+        is_waiting = self._usage is _CLOSING or self.restarts.is_suspected
+        return not (self.verdict or is_waiting) and self.choices.is_steady
+
+    def raise_if_failed(self) -> None:
+        if failure := self.failure:
+            raise FailureError(failure)
+
+    def take_movement(self) -> tuple[bool, bool]:
+        """Whether the last frame had text that is not blank, and whether it had other progress."""
+        movement = self._has_text, self._has_progress
+        self._has_text = self._has_progress = False
+        return movement
+
+    def end(self, cause: Reason | None = None) -> Reason:
+        """The verdict on a body that ended between frames, or that stopped for `cause`."""
+        if self.verdict is None:
+            # Some servers say "stop" before they begin, so that alone excuses no interruption.
+            is_excused = cause in _INTERRUPTIONS and (
+                self.has_output or self.finish_reason != "stop"
+            )
+            is_whole = self.choices.have_finished(cause is None, self._usage is _CLOSING)
+            if is_whole and (cause is None or is_excused):
+                self.see_terminal()
+        self.verdict = self.verdict or cause or Reason.TRUNCATED
+        return self.verdict
+
+    # Facts about the answer
+
+    def see_choice(self, index: int, promises_reason: bool) -> None:
+        """A choice came, perhaps with nothing in it."""
+        self._has_content = True
+        self._promises_reason |= promises_reason
+        if not self.has_output:
+            self.choices.open(index)
+
+    def see_output(self, is_blank: bool, index: int = 0) -> None:
+        """Some of the answer itself: text, reasoning, or a part of a call."""
+        self.has_output = self._has_content = True
+        self._has_text |= not is_blank
+        if not (is_blank and not self.choices.is_steady):  # A last line end is no new beginning.
+            self.choices.open(index)
+            if self._usage is _CLOSING:
+                self._usage = _RUNNING
+
+    def see_progress(self) -> None:
+        """The server moved on in some other way, as with a signature or a tool of its own."""
+        self._has_progress = True
+
+    def see_usage(self, is_alone: bool, follows_output: bool) -> None:
+        """Usage closes an answer, unless the server gives the usage so far as it goes."""
+        if is_alone or self._usage is _NO_USAGE:
+            self._usage = _CLOSING if is_alone or follows_output else _RUNNING
+
+    def see_opening(self) -> None:
+        """The event with which an answer begins."""
+        if self.has_output and self.verdict is None:
+            self.verdict = Reason.MALFORMED
+
+    # Facts about its end
+
+    def see_finish_reason(self, reason: str, unknown: Finish = "stop", index: int = 0) -> None:
+        if self._weigh(reason, unknown):
+            self._has_progress |= self.choices.finish(index)
+
+    def see_other_reason(self, reason: object) -> None:
+        """A reason that does not end a choice. It counts only if it tells of a bad ending."""
+        if isinstance(reason, str) and finish_of(reason, "stop") != "stop":
+            self._weigh(reason, "stop")
+
+    def see_cut(self) -> None:
+        """A reader found output that stops short, although the upstream did not say so."""
+        self._weigh("length", "length")
+
+    def see_unfinished_call(self) -> None:
+        """As `see_cut`. But with no finish reason, it is the stream that may have stopped."""
+        if self.finish_reason is None:
+            self.verdict = Reason.TRUNCATED
+        else:
+            self.see_cut()
+
+    def see_done(self, is_own: bool) -> None:
+        """`[DONE]` came. Proxies add it to protocols that have none, where it proves nothing."""
+        self.saw_done = True
+        if is_own:
+            self.see_closing_marker()
+        self.end()
+
+    def see_closing_marker(self) -> None:
+        """The protocol's own last event, which has no finish reason in it."""
+        lacks_reason = self._promises_reason and self._usage is not _CLOSING
+        is_excused = self._has_content and not (lacks_reason or self.choices.are_several)
+        if self.verdict is None and (is_excused or self.choices.have_finished(True, True)):
+            self.see_terminal()
+        self.end()
+
+    def see_terminal(self) -> None:
+        """The server says both that the response is over and why."""
+        if self.verdict is None:
+            is_complete = self.finish_reason in (None, "stop")
+            self.verdict = Reason.COMPLETED if is_complete else Reason.INCOMPLETE
+            self.saw_terminal = True
+
+    def see_half_a_frame_relayed(self, cause: Reason) -> None:
+        """A relay's stricter rule: a body that stops inside a frame is never whole."""
+        if not self.failed:
+            self.verdict = cause
+
+    def see_error(self) -> None:
+        """The upstream reported an error. That is a terminal, and overrules an earlier one."""
+        self.verdict, self.saw_terminal = Reason.UPSTREAM_ERROR, True
+
+    def see_report(self, payload: bytes) -> None:
+        """This payload reports an error. The first to describe it is kept."""
+        self.see_error()
+        if self.error is None:
+            self.error = read_error(payload)
+            self.error_code = self.error.name or self.error_code
+
+    def _weigh(self, reason: str, unknown: Finish) -> bool:
+        """Return whether this is a reason at all. One that tells of a cut outranks the rest."""
+        finish = finish_of(reason, unknown)
+        if finish == "error":
+            if not self.failed and is_name(name := name_of(reason)):
+                self.error_code = name  # Unless the report has a code of its own.
+            self.see_error()
+        elif finish and self.finish_reason in (None, "stop"):
+            self.finish_reason = finish
+            if finish != "stop" and self.verdict is Reason.COMPLETED:
+                self.verdict = Reason.INCOMPLETE
+        return finish is not None

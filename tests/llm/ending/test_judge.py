@@ -1,0 +1,249 @@
+"""The rules of an ending, on small streams. All that ask the judge must agree."""
+
+import json
+import tracemalloc
+
+import pytest
+
+from sse_events import Stream
+from sse_events.llm import AnswerError, AnswerStream, ChatToResponses, Passthrough, Reason
+from sse_events.llm._watcher import Watcher
+from tests.llm.answer.protocols import (
+    Anthropic,
+    Chat,
+    Gemini,
+    Responses,
+    block_delta,
+    candidate,
+    each_protocol,
+    named,
+)
+from tests.llm.ending.parties import PATHS, WHOLE, verdict, verdicts
+from tests.llm.parity import check_parity
+from tests.llm.wire import (
+    DONE,
+    USAGE,
+    call,
+    chunk,
+    event,
+    lifecycle,
+    run,
+    sse,
+    without_finish_reasons,
+)
+
+CUT, RESTARTED = Reason.TRUNCATED, Reason.MALFORMED
+A, STOP, COUNTED = chunk(content="a"), chunk("stop"), {"choices": [], "usage": USAGE}
+RUNNING = A | {"usage": USAGE}
+
+
+def under(id, finish=None, **delta):
+    return chunk(finish, top={"id": id}, **delta)
+
+
+def choice(index, finish=None, **delta):
+    return chunk(finish, choice={"index": index}, **delta)
+
+
+def said(id, *texts):
+    return [under(id, role="assistant", content=text) for text in texts]
+
+
+def timed(second):
+    return chunk(top={"id": f"c-{second}", "created": second}, role="assistant", content="a")
+
+
+CHAT = {
+    "[DONE] while the reason is null": ([A, A, A, DONE], CUT),
+    "[DONE] after closing usage": ([A, A, A, COUNTED, DONE], WHOLE),
+    "[DONE] after usage in the last chunk": ([A, A, A, RUNNING, DONE], WHOLE),
+    "[DONE] after running usage": ([RUNNING, RUNNING, RUNNING, DONE], CUT),
+    "[DONE] after usage and more text": ([A, A, RUNNING, RUNNING, DONE], CUT),
+    "[DONE] from a server with no such field": ([without_finish_reasons(sse(A, A)), DONE], WHOLE),
+    "closing usage alone": ([A, COUNTED], CUT),
+    "text after the finish reason": ([A, STOP, A, A, A, DONE], CUT),
+    "a line end after the finish reason": ([A, STOP, chunk(content="\n")], WHOLE),
+    "a second finish reason after more text": ([A, STOP, A, STOP], WHOLE),
+    "a spoken answer": ([chunk(audio={"data": "AA"}), chunk(audio={"expires_at": 1}), DONE], WHOLE),
+    "an index that counts": ([choice(0, content="a"), choice(1, "stop", content="b"), DONE], WHOLE),
+    "the first of two choices": ([A, choice(1, content="b"), STOP], CUT),
+    "a second answer": (
+        [*said("1", ""), under("1", content="It is 4"), *said("2", "", "It is 42."), STOP, DONE],
+        RESTARTED,
+    ),
+    "a second answer in one chunk": ([*said("1", *"abc"), *said("2", "d"), STOP], RESTARTED),
+    "a second answer after one chunk": (
+        [*said("1", "a"), *said("2", "b"), under("2", "stop")],
+        RESTARTED,
+    ),
+    "a new id": ([*said("1", ""), *[under(id, content="a") for id in "11223"], STOP], WHOLE),
+    "a new id and the role in every chunk": ([*(said(id, "a")[0] for id in "1234"), STOP], WHOLE),
+    "heartbeats under their own id": ([A, A, *said("ping", "", ""), A, A, A, STOP], WHOLE),
+    "a last chunk under a proxy's id": ([A, A, under("2", "stop", role="assistant")], WHOLE),
+    "ids that are the time": ([*map(timed, [2 * 10**9] * 3 + [2 * 10**9 + 1] * 3), STOP], WHOLE),
+}
+
+
+@pytest.mark.parametrize(("stream", "expected"), CHAT.values(), ids=CHAT)
+def test_a_chat_stream_has_one_verdict(stream, expected):
+    frames = [sse(each) for each in stream]
+    assert verdict("chat", *frames) == expected
+    for make in Passthrough, ChatToResponses:
+        check_parity(make, frames)
+
+
+@pytest.mark.parametrize(("last", "expected"), [([], CUT), ([choice(1, "stop")], WHOLE)])
+def test_each_of_several_choices_must_finish(last, expected):
+    stream = sse(*[A, choice(1, content="b")] * 2, STOP, *last, DONE)
+    assert verdicts("chat", [stream])[1] == {expected}
+
+
+def test_gemini_says_stop_between_the_rounds_of_its_own_tools():
+    code = candidate({"executableCode": {"code": "1"}}, finishReason="STOP")
+    result = candidate({"codeExecutionResult": {"output": "1"}})
+    for half in [code], [code, result], [code, result, Gemini.text("It")]:
+        assert verdict("gemini", *half) is CUT
+        assert verdict("gemini", *half, Gemini.ending(), cause=Reason.TIMEOUT) == WHOLE
+
+
+def test_a_stop_in_every_chunk_proves_nothing_unless_the_body_ends():
+    stream = [candidate({"text": "a"}, finishReason="STOP")] * 4
+    assert verdict("gemini", *stream) == WHOLE
+    assert verdict("gemini", *stream, cause=Reason.TIMEOUT) is Reason.TIMEOUT
+
+
+def test_message_stop_does_not_stand_in_for_a_promised_stop_reason():
+    start = named("message_start", message={"type": "message", "stop_reason": None})
+    block = named("content_block_start", index=0, content_block={"type": "text", "text": "a"})
+    assert verdict("anthropic", start, block, named("message_stop")) is CUT
+
+
+@each_protocol
+@pytest.mark.parametrize("body", [b"", sse(DONE), b": ping\n\n" + named("ping")])
+def test_a_request_for_an_answer_that_brings_none_was_cut(protocol, body):
+    assert verdict(protocol.name, body) is CUT
+
+
+def test_claude_on_vertex_is_asked_for_an_answer():
+    assert Watcher("/v1/projects/p/models/claude:streamRawPredict?x=1").end().reason is CUT
+
+
+@each_protocol
+def test_half_an_error_after_the_finish_reason_is_not_passed_over(protocol):
+    stream = protocol.opening + protocol.text("a") + protocol.ending()
+    stream = stream.removesuffix(sse(DONE)).removesuffix(named("message_stop"))
+    if protocol is not Responses:  # Its last event closes the stream.
+        assert verdict(protocol.name, stream, b'data: {"error":{"mess') is Reason.UPSTREAM_ERROR
+
+
+NO_ANSWERS = {
+    "an agent's event": {"content": {"parts": []}, "author": "a", "usageMetadata": {"a": 1}},
+    "a prefix in common": {"type": "response.ready", "id": 1},
+    "a poll": {"choices": [{"label": "tea", "delta": 3}]},
+    "an election": {"candidates": [{"content": "text"}]},
+    "a chat app's event": {"type": "message_start", "message": {"id": "1", "role": "assistant"}},
+}
+
+
+@pytest.mark.parametrize("payload", NO_ANSWERS.values(), ids=NO_ANSWERS)
+def test_another_kind_of_stream_is_never_judged(payload):
+    watcher = Watcher()
+    watcher.feed(sse(payload, payload))
+    assert (watcher.end(), watcher.stats.progress_frames) == (None, None)
+    run(relay := Passthrough(), payload)
+    assert relay.outcome.reason is Reason.COMPLETED
+
+
+COMPLETION = {"choices": [{"message": {"content": "a"}, "finish_reason": "stop"}], "usage": USAGE}
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (json.dumps(COMPLETION), "This is JSON"),
+        (json.dumps(COMPLETION | {"pad": "x" * 100_000}, indent=1) + "\n\n", "This is JSON"),
+        ('{"message":{"content":"a"},"done":false}\n' * 3, "This is JSON"),
+        ('data: {"type":"text-delta","delta":"a"}\n\n', "not an LLM's stream"),
+        (sse(NO_ANSWERS["an agent's event"]).decode(), "not an LLM's stream"),
+    ],
+    ids=["a body", "a large body", "NDJSON", "another protocol", "an agent"],
+)
+def test_what_is_no_answers_stream_is_named_and_not_retried(body, cause):
+    with pytest.raises(AnswerError, match=cause) as caught:
+        AnswerStream(Stream([body.encode()])).answer()
+    assert not caught.value.retryable
+
+
+@pytest.mark.parametrize(
+    ("protocol", "body"),
+    [
+        ("chat", COMPLETION),
+        ("responses", {"status": "completed", "usage": {"input_tokens": 7, "output_tokens": 5}}),
+        (
+            "anthropic",
+            {"stop_reason": "end_turn", "usage": {"input_tokens": 7, "output_tokens": 5}},
+        ),
+        ("gemini", {"usageMetadata": {"promptTokenCount": 7, "candidatesTokenCount": 5}}),
+    ],
+)
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+def test_a_passthrough_counts_an_answer_that_was_not_streamed(protocol, body, end):
+    run(relay := Passthrough(path=PATHS[protocol]), (json.dumps(body, indent=1) + end).encode())
+    assert (relay.outcome.status, relay.stats.input_tokens, relay.stats.output_tokens) == (
+        200,
+        7,
+        5,
+    )
+
+
+def arguments(text):
+    return event("function_call_arguments.delta", output_index=0, delta=text)
+
+
+def partial_args(text):
+    piece = {"jsonPath": "$.a", "stringValue": text, "willContinue": True}
+    return candidate({"functionCall": {"partialArgs": [piece], "willContinue": True}})
+
+
+SHELL = event("shell_call_output_content.delta", output_index=0, delta={"stdout": "a"})
+MOVEMENT = {
+    "white space in Chat's arguments": (Chat, call(0, "c", "f", " \n"), False),
+    "white space in Responses' arguments": (Responses, arguments(" \n"), False),
+    "white space in Gemini's arguments": (Gemini, partial_args(" \n"), False),
+    "white space in Anthropic's text": (Anthropic, block_delta(0, "text_delta", text="\n"), False),
+    "a role and no text": (Chat, chunk(role="assistant", content="", channel="final"), False),
+    "in_progress": (Responses, lifecycle("in_progress"), False),
+    "arguments": (Chat, call(0, "c", "f", " 1"), True),
+    "sound": (Chat, chunk(audio={"data": "AA"}), True),
+    "a server's tool": (Chat, chunk(executed_tools=[{"output": "a"}]), True),
+    "a shell's output": (Responses, SHELL, True),
+    "a signature": (Anthropic, block_delta(0, "signature_delta", signature="s"), True),
+}
+
+
+@pytest.mark.parametrize(("protocol", "payload", "moves"), MOVEMENT.values(), ids=MOVEMENT)
+def test_output_and_progress_move_an_answer_and_white_space_does_not(protocol, payload, moves):
+    relay, frame = Passthrough(), sse(payload)
+    relay.feed(protocol.opening + protocol.text("a"))
+    before = relay.stats.progress_frames
+    for _ in range(5):
+        relay.feed(frame)
+    assert relay.stats.progress_frames - before == 5 * moves
+
+
+def test_watching_takes_no_more_memory_as_a_stream_goes_on():
+    watcher = Watcher()
+
+    def peak(indexes):
+        tracemalloc.start()
+        for index in indexes:
+            watcher.feed(
+                sse(chunk(content="a" * 99, top={"id": f"{index}"}, choice={"index": index}))
+            )
+        try:
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    peak(range(200))
+    assert peak(range(200, 1200)) < 30_000
