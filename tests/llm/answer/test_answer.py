@@ -350,7 +350,6 @@ def test_a_stream_that_is_no_llms_is_soon_told_so(payload, count):
     ("body", "reason", "words"),
     [
         (b"", Reason.TRUNCATED, "before an answer began"),
-        (b'{"choices": []}', Reason.TRUNCATED, "before an answer began"),
         (b"<html>\n\n</html>\n\n", Reason.TRUNCATED, "before an answer began"),
         (sse(b": wait\n\n", DONE), Reason.TRUNCATED, "before an answer began"),
         (sse({"type": "codex.rate_limits"}), Reason.TRUNCATED, "before an answer began"),

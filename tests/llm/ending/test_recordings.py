@@ -37,10 +37,7 @@ def rechunked(dice, *parts):
 
 
 def with_another_id(frames):
-    relay = Passthrough()
-    relay.feed(b"".join(frames))
-    id = (relay.stats.response_id or "\0").encode()
-    return [frame.replace(id, b"x" + id + b"x") for frame in frames]
+    return [re.sub(rb'("(?:id|responseId)": ?")', rb"\1x", frame) for frame in frames]
 
 
 def shows_a_restart(protocol, frames):
