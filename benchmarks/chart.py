@@ -29,13 +29,12 @@ def races(report, suite):
 
 
 def live_bars(report):
-    for workload, race in races(report, "live"):
+    for workload, race in races(report, "live-full") or races(report, "live"):
         if workload.endswith(", live"):
             shown = (r for r in race if r["contender"] != "bare read")
-            yield (
-                workload,
-                [(r["contender"], r["ratio"], GREY if r["peer"] else BLUE) for r in shown],
-            )
+            pairs = map(itemgetter("contender", "ratio"), shown)
+            bars = [(name, ratio, BLUE if "install()" in name else GREY) for name, ratio in pairs]
+            yield workload.removesuffix(", live"), bars
 
 
 def parser_bars(report):
@@ -48,7 +47,7 @@ def parser_bars(report):
 
 def draw(report):
     panels = {
-        "Events for a second of CPU, on 100 live streams over TLS": dict(live_bars(report)),
+        "Events for a second of CPU, on 40 live streams over TLS": dict(live_bars(report)),
         "Speed against the fastest other Python parser": dict(parser_bars(report)),
     }
     shapes, y = [], 0

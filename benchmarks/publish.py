@@ -1,6 +1,6 @@
 """Take the figures of docs/performance.md: `python benchmarks/publish.py RECORDINGS`.
 
-Writes docs/bench.json and docs/bench.svg, and prints the page's tables as Markdown. Progress goes
+Rewrites that page's tables, docs/bench.json and docs/bench.svg, in about ten minutes. Progress goes
 to standard error. It needs Linux, nginx, and the extras [real] and [load].
 """
 
@@ -12,52 +12,62 @@ import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 
 import chart
 import live_libraries
 
-from sse_events.bench import SUITES, _captures, _live
+from sse_events.bench import SUITES, _captures, _live, _sockets
 from sse_events.bench._race import MIN_ROUNDS
 from sse_events.bench._report import report
 from sse_events.cli._bench import capture_suites, find_captures
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
-SCRIPTS = ["gateway_load", "large_frames", "stream_memory"]
+SCRIPTS = ["gateway_load"]
+
+CALLS = {
+    "async openai create()": "Async openai, `create(stream=True)`",
+    "async openai stream()": "Async openai, `chat.completions.stream()`",
+    "async anthropic stream()": "Async anthropic, `messages.stream()`",
+    "sync openai create()": "Sync openai, `create(stream=True)`",
+    "sync anthropic stream()": "Sync anthropic, `messages.stream()`",
+    "async Responses create()": "Async openai, `responses.create(stream=True)`",
+    "async Responses stream()": "Async openai, `responses.stream()`",
+}
 
 # A row for each recording would be most of bench.json.
-ONLY_SUMMARY = ["captures", "long-captures", "relay-captures", "answer-captures"]
+ONLY_SUMMARY = ["long-captures", "relay-captures", "answer-captures"]
+# On the page, each table follows a comment that names its method of `Tables`.
+TABLE = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 
 
 def show(line):
     print(line, file=sys.stderr, flush=True)
 
 
-def each_race(suite, change):
-    return replace(suite, races=lambda: map(change, suite.races()))
-
-
-def without_peers(race):
-    ours = {name: read for name, read in race.contenders.items() if name not in race.peers}
-    return replace(race, contenders=ours)
+def live(suite):
+    """Each figure is the median of three turns, or of more if they are short."""
+    return replace(
+        suite, seconds=1.5, races=lambda: (replace(r, rounds=MIN_ROUNDS) for r in suite.races())
+    )
 
 
 def suites(recordings):
-    """Every suite by its name, sized so that the whole run is short."""
+    """The suites that the page needs, by their names, sized so that the whole run is short."""
     with chdir(recordings):
         every = dict(find_captures("."))
     long = {name: frames for name, frames in every.items() if len(frames) >= _captures.LONG}
-    on_long = {suite.name: suite for suite in capture_suites(long, [])}
-    on_every = capture_suites(every, ["captures", "relay-captures", "answer-captures"])
-    found = [*SUITES, live_libraries.SUITE, *(replace(each, seconds=0.05) for each in on_every)]
-    found += [replace(on_long[name], seconds=0.3) for name in ("live-captures", "sdk-captures")]
-    found.append(replace(on_long["captures"], name="long-captures", seconds=0.3))
-    named = {suite.name: suite for suite in found}
-    live = replace(named["live"], seconds=10)  # The headline figures get more turns.
-    named["live"] = each_race(live, lambda race: replace(race, rounds=MIN_ROUNDS))
-    named["scaling"] = each_race(named["scaling"], without_peers)
-    named["relay-scaling"] = replace(named["relay-scaling"], seconds=0)
-    return named
+    [on_long] = capture_suites(long, ["captures"])
+    on_every = capture_suites(every, ["relay-captures", "answer-captures"])
+    seconds = {"parsers": 1.5, "sockets": 0.5, "streams": 1}
+    found = [
+        *map(live, (_live.FULL_SUITE, live_libraries.SUITE)),
+        *(replace(each, seconds=seconds[each.name]) for each in SUITES if each.name in seconds),
+        replace(on_long, name="long-captures", seconds=0.2),
+        *(replace(each, seconds=0.05) for each in on_every),
+    ]
+    return {suite.name: suite for suite in found}
 
 
 def run_script(name):
@@ -67,10 +77,10 @@ def run_script(name):
     return done.stdout.splitlines()
 
 
-def table(title, head, rows):
+def table(head, rows):
     rule = "|" + "---|" * len(head)
     head, *rows = (f"| {' | '.join(row)} |" for row in (head, *rows))
-    return "\n".join([f"## {title}", "", head, rule, *rows, ""])
+    return "\n".join([head, rule, *rows, ""])
 
 
 class Tables:
@@ -97,30 +107,55 @@ class Tables:
                 return time if is_peer else f"{time} ({ratio:.1f}x)"
         return "-"
 
-    def live(self):
-        def row(label, suite, workload, contender):
-            return [label, *(self.cpu(suite, f"{workload}, {p}", contender) for p in _live.paces())]
+    def machine(self):
+        machine, versions = self.run["machine"], self.run["versions"]
+        sdks = ", ".join(f"{name} {versions.get(name)}" for name in ("openai", "anthropic"))
+        cores = "{processor}, {cpus} cores, {system}".format_map(machine)
+        return table(["Machine", "Python", "SDKs"], [[cores, machine["python"], sdks]])
 
-        openai, anthropic = ("live", "openai SDK"), ("live", "anthropic SDK")
-        langchain, mcp = ("live-libraries", "LangChain"), ("live-libraries", "MCP client")
-        under = "under `install()`"
+    def calls(self, pace):
+        contenders = _live.PLAIN, _live.INSTALL, _live.ON_AIOHTTP, _live.ON_PYQWEST
         rows = [
-            row("**Async openai SDK**", *openai, "openai"),
-            row(under, *openai, _live.INSTALL),
-            row("with `strict=True`", *openai, _live.STRICT),
-            row(f"`AsyncAnswerStream`, httpx2, {under}", *openai, _live.ON_HTTPX2),
-            row("`AsyncAnswerStream`, aiohttp", *openai, _live.ON_AIOHTTP),
-            row("A bare asyncio read", *openai, "bare read"),
-            row("**Async anthropic SDK**", *anthropic, "anthropic"),
-            row(under, *anthropic, _live.INSTALL),
-            row("**Sync httpx-sse**", "live", "sync httpx", "httpx-sse"),
-            row(f"`open_stream`, {under}", "live", "sync httpx", "open_stream, install()"),
-            row("**LangChain**", *langchain, "langchain-openai"),
-            row(under, *langchain, _live.INSTALL),
-            row("**MCP client**", *mcp, "mcp"),
-            row(under, *mcp, _live.INSTALL),
+            [label, *(self.cpu("live-full", f"{call}, {pace}", each) for each in contenders)]
+            for call, label in CALLS.items()
         ]
-        return table("Live streams", ["Reader", "Live", "At once"], rows)
+        return table(["Call", "Plain SDK", "`install()`", "On aiohttp", "On pyqwest"], rows)
+
+    def live(self):
+        return self.calls(_live.LIVE)
+
+    def at_once(self):
+        return self.calls(_live.AT_ONCE)
+
+    def without_an_sdk(self):
+        rows = [
+            [label, *(self.cpu("live-full", f"{call}, {p}", contender) for p in _live.paces())]
+            for label, call, contender in (
+                ("`AsyncAnswerStream`", "async openai create()", _live.ANSWER),
+                ("A bare asyncio read", "async openai create()", _live.BARE),
+                ("`AnswerStream`", "sync openai create()", _live.ANSWER),
+                ("A bare blocking read", "sync openai create()", _live.BARE),
+            )
+        ]
+        return table(["Reader", "Live", "At once"], rows)
+
+    def libraries(self):
+        columns = [(pace, each) for pace in _live.paces() for each in (_live.PLAIN, _live.INSTALL)]
+        rows = [
+            [name, *(self.cpu("live-libraries", f"{name}, {p}", each) for p, each in columns)]
+            for name in ("LangChain", "google-genai", "MCP client")
+        ]
+        return table(["Library", "Live", "with `install()`", "At once", "with `install()`"], rows)
+
+    def sockets(self):
+        def cell(client):
+            return self.ratio("sockets", "speed_vs_library", client=client)
+
+        rows = [
+            [client, library, cell(f"{client}, chunked"), cell(f"{client}, unchunked")]
+            for client, (library, _) in _sockets.CLIENTS.items()
+        ]
+        return table(["Client", "Its usual library", "Chunked", "Not chunked"], rows)
 
     def parsers(self):
         keys = "geometric_mean", "worst", "large_frames"
@@ -137,7 +172,7 @@ class Tables:
                 ("`Stream.events()`, pure", "Stream.events (pure)"),
             )
         ]
-        return table("Parsers", ["Call", "Mean", "Worst", "4 MiB frames", "Long recordings"], rows)
+        return table(["Call", "Mean", "Worst", "4 MiB frames", "Long recordings"], rows)
 
     def drop_ins(self):
         rows = [
@@ -150,7 +185,7 @@ class Tables:
                 ("anthropic SDK, Messages", "accelerate", "accelerated (native)"),
             )
         ]
-        return table("Drop-ins", ["Library", "Speed"], rows)
+        return table(["Library", "Speed"], rows)
 
     def on_recordings(self, suite, **labels):
         """By total time: on the long recordings, and on all."""
@@ -166,14 +201,14 @@ class Tables:
             ]
             for peer in peers
         ]
-        return table("Answers", ["Against", "Long recordings", "All"], rows)
+        return table(["Against", "Long recordings", "All"], rows)
 
     def relays(self):
         rows = [
             [f"`{name}`", *self.on_recordings("relay-captures", contender=name)]
             for name in ("ChatToResponses", "ResponsesToChat", "Passthrough")
         ]
-        return table("Relays", ["Relay", "Long recordings", "All"], rows)
+        return table(["Relay", "Long recordings", "All"], rows)
 
     def gateway(self):
         output = "\n".join(self.run["scripts"].get("gateway_load", []))
@@ -183,11 +218,10 @@ class Tables:
             costs = {name: float(cost) for name, cost, *_ in map(str.split, lines.splitlines()[1:])}
             cells = (f"{costs[name]:,.{0 if costs[name] >= 10 else 1}f}" for name in proxies)
             rows.append([load[0].upper() + load[1:], *cells])
-        return table("The gateway", ["For", "Converted", "Transparent", *proxies[2:]], rows)
+        return table(["For", "Converted", "Transparent", *proxies[2:]], rows)
 
-    def __str__(self):
-        parts = self.live, self.parsers, self.drop_ins, self.answers, self.relays, self.gateway
-        return "\n".join(part() for part in parts)
+    def fill(self, page):
+        return TABLE.sub(lambda match: match[1] + getattr(self, match[2])(), page)
 
 
 def main():
@@ -211,6 +245,7 @@ def main():
     if args.only is not None:
         run |= json.loads(path.read_bytes())
     for name in chosen:
+        started = monotonic()
         if name in SCRIPTS:
             run["scripts"][name] = run_script(name)
         else:
@@ -220,8 +255,10 @@ def main():
             for key, values in part.items():
                 run[key] |= values
         path.write_text(json.dumps(run, indent=2) + "\n", "utf-8")  # A later failure loses nothing.
+        show(f"{name} took {monotonic() - started:.0f} s")
     (DOCS / "bench.svg").write_text(chart.draw(run), "utf-8")
-    print(Tables(run))
+    page = DOCS / "performance.md"
+    page.write_text(Tables(run).fill(page.read_text("utf-8")), "utf-8")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 
 from sse_events.bench import _dropins
 from sse_events.bench._race import run
-from sse_events.bench._workloads import Workload, chat_events, responses_events, write
+from sse_events.bench._workloads import Workload, chat_events, responses_events, text_events, write
 from sse_events.clients import uninstall
 
 
@@ -27,7 +27,7 @@ ERROR = ("message", json.dumps({"error": {"message": "overloaded"}}))
         ([*chat_events(3), ("message", "[DONE]")], ["openai"]),
         ([*chat_events(3), ERROR], ["openai"]),
         (responses_events(3), ["openai"]),
-        ([("ping", '{"type": "ping"}'), *_dropins._anthropic_events(3)], ["anthropic"]),
+        ([("ping", '{"type": "ping"}'), *text_events("anthropic", 3)], ["anthropic"]),
         ([("message", "text"), ("message", "[1]")], []),
     ],
 )

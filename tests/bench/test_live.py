@@ -1,14 +1,13 @@
-import asyncio
 import json
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 
-from sse_events.bench import _live
+from sse_events.bench import _live, _live_readers
 from sse_events.bench._live_race import LiveContender, LiveRace, run
 from sse_events.bench._llm_workloads import built_in
-from sse_events.bench._race import Result
 from sse_events.bench._tls_server import chunked
 from sse_events.cli import main
 from sse_events.clients import uninstall
@@ -16,7 +15,7 @@ from sse_events.clients import uninstall
 pytestmark = pytest.mark.slow
 
 CHUNKS = [b"data: %d\n\n" % number for number in range(5)]
-BARE = LiveContender(_live._bare_read, b"".join(chunked(CHUNKS)))
+BARE = LiveContender(_live_readers.asocket, _live_readers.abare, b"".join(chunked(CHUNKS)))
 
 
 @pytest.fixture(autouse=True)
@@ -31,10 +30,20 @@ def race(gap=0, **contenders):
 
 
 def test_every_contender_reads_its_streams_and_leaves_nothing_installed():
-    results = [result for race in _live.races() for result in run(replace(race, rounds=1), 0)]
-    assert len({result.workload for result in results}) == 6
+    races = _live.FULL_SUITE.races()
+    results = [result for race in races for result in run(replace(race, rounds=1), 0)]
+    assert len({result.workload for result in results}) == 2 * len(_live.CALLS)
+    assert {_live.ON_AIOHTTP, _live.ON_PYQWEST, _live.BARE} < {r.contender for r in results}
     assert [result for result in results if not result.ratio] == []
     assert uninstall() == []
+
+
+def test_the_default_run_has_the_headline_calls_with_and_without_install():
+    assert {race.workload: list(race.contenders) for race in _live.SUITE.races()} == {
+        f"{call}, {pace}": [_live.PLAIN, _live.INSTALL]
+        for call in _live.HEADLINE_CALLS
+        for pace in _live.paces()
+    }
 
 
 def test_the_server_paces_its_chunks_and_waiting_is_not_counted():
@@ -44,50 +53,31 @@ def test_the_server_paces_its_chunks_and_waiting_is_not_counted():
     assert result.ns_per_event * 3 * len(CHUNKS) < 0.2e9
 
 
-def test_only_the_work_inside_the_clock_is_counted():
-    def spin():
-        end = time.process_time() + 0.05
-        while time.process_time() < end:
+def test_a_read_is_counted_and_making_its_client_is_not():
+    def spin(_):
+        end = time.thread_time() + 0.05
+        while time.thread_time() < end:
             pass
 
-    async def outside(server, clock):
-        spin()
-        async with clock:
-            await asyncio.sleep(0)
-        spin()
-
-    async def inside(server, clock):
-        async with clock:
-            await asyncio.sleep(0)
-            spin()
-
-    results = race(outside=LiveContender(outside, None), inside=LiveContender(inside, None))
+    results = race(
+        connecting=LiveContender(lambda server: nullcontext(spin(server)), lambda _: None, None),
+        reading=LiveContender(nullcontext, spin, None),
+    )
     seconds = {name: each.ns_per_event * len(CHUNKS) / 1e9 for name, each in results.items()}
-    assert seconds["outside"] < 0.01 < 0.05 <= seconds["inside"]
+    assert seconds["connecting"] < 0.01 < 0.05 <= seconds["reading"]
 
 
 def test_one_stream_that_is_wrong_or_raises_puts_its_contender_out_and_no_other():
-    def third_is(odd):
-        calls = iter([str, str, odd, str])
+    def last_is(odd):
+        calls = iter([*[str] * 5, odd])
+        return LiveContender(nullcontext, lambda _: next(calls)("a"), "a")
 
-        def read(server, clock):
-            result = next(calls)("a")
-            with clock:
-                return result
-
-        return LiveContender(read, "a")
-
-    results = race(wrong=third_is(str.upper), broken=third_is(int), right=BARE)
+    results = race(wrong=last_is(str.upper), broken=last_is(int), right=BARE)
     assert [result.failure for result in results.values()] == [
         "misread the stream",
         "raised ValueError",
         None,
     ]
-
-
-def test_the_summary_has_the_cost_of_strict():
-    results = [Result("w", _live.INSTALL, False, 100), Result("w", _live.STRICT, False, 125)]
-    assert _live.summarize(results) == [{"workload": "w", "cost_of_strict": 1.25}]
 
 
 def test_whole_captures_that_last_a_second_are_raced(tmp_path, capsys):

@@ -11,6 +11,7 @@ __all__: list[str] = []
 
 SUITES = [
     _live.SUITE,
+    _live.FULL_SUITE,
     _parsers.SUITE,
     _sockets.SUITE,
     _dropins.SUITE,

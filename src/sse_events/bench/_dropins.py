@@ -12,7 +12,7 @@ from .._backend import BACKEND, Assembler, Frame
 from .._streams._sync import Stream
 from ..clients import accelerate, install, uninstall
 from ._race import Contender, Race, Result, Row, Suite
-from ._workloads import Event, Workload, chat_events, cut, responses_events, tokens, write
+from ._workloads import Event, Workload, chat_events, cut, text_events, write
 
 URL = "http://in-memory.invalid"
 HEADERS = {"Content-Type": "text/event-stream"}
@@ -147,27 +147,15 @@ def _sdk_race(api: Api, workload: Workload) -> Race:
     return Race(workload.name, workload.chunks, len(workload.events), contenders, check, [api.sdk])
 
 
-def _responses_events(count: int) -> list[Event]:
-    """With every required field, since the plain SDK is much slower on a payload that lacks one."""
-    events = responses_events(count)
-    return [(name, json.dumps(json.loads(text) | {"logprobs": []})) for name, text in events]
-
-
-def _anthropic_events(count: int) -> list[Event]:
-    name = "content_block_delta"
-    deltas = ({"type": "text_delta", "text": token} for token in tokens(count))
-    return [(name, json.dumps({"type": name, "index": 0, "delta": delta})) for delta in deltas]
-
-
 def races() -> Iterator[Race]:
     yield _stream_race()
     yield from _httpx_races()
-    for api, name, events in (
-        (CHAT, "Chat", chat_events(SDK_EVENTS)),
-        (RESPONSES, "Responses", _responses_events(SDK_EVENTS)),
-        (ANTHROPIC, "Messages", _anthropic_events(SDK_EVENTS)),
+    for api, name, protocol in (
+        (CHAT, "Chat", "chat"),
+        (RESPONSES, "Responses", "responses"),
+        (ANTHROPIC, "Messages", "anthropic"),
     ):
-        title = f"{api.sdk} SDK, {name}, a frame a read"
+        title, events = f"{api.sdk} SDK, {name}, a frame a read", text_events(protocol, SDK_EVENTS)
         yield _sdk_race(api, Workload(title, write(events), events))
 
 
@@ -181,7 +169,7 @@ def summarize(results: list[Result]) -> list[Row]:
 
 
 PACKAGES = ["httpx", "httpx-sse", "httpx2", "openai", "anthropic"]
-SUITE = Suite("streams", races, 1.2, PACKAGES, summarize)
+SUITE = Suite("streams", races, 0.4, PACKAGES, summarize)
 
 
 def _api_of(events: Iterable[Event]) -> Api | None:

@@ -1,16 +1,15 @@
 """The timer of the live race: this process's CPU, while a server in another one sends streams.
 
-Each stream has a client and a connection of its own. The clock starts when every response has
-begun and stops when every one has been read, so connecting, the request and closing the client
-are left out for all contenders alike. Before each turn a contender reads one stream untimed.
+Each stream has a client and a connection of its own, which first reads one stream untimed. The
+clock then runs from before the requests until every response has been read. So the request is
+timed, as in a program that keeps its client. Connecting is too, if the client drops connections.
 """
 
 import asyncio
 import gc
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, nullcontext
 from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from statistics import median
@@ -23,55 +22,9 @@ from ._tls_server import Server, serve
 TIMEOUT = 60  # Seconds that a contender's client waits for the server.
 
 
-class Clock:
-    """Each stream is read inside `with clock` or `async with clock`.
-
-    The last to enter starts it and releases the bodies. All leave together, once it has stopped.
-    """
-
-    def __init__(self, streams: int, release: Callable[[], None]) -> None:
-        self.seconds = 0.0
-        self._release = release
-        self._threads_in = threading.Barrier(streams, self._start)
-        self._threads_out = threading.Barrier(streams, self._stop)
-        self._tasks_out = asyncio.Event()
-        self._tasks_to_enter = self._tasks_to_leave = streams
-
-    def _start(self) -> None:
-        self._release()
-        self._started = process_time()
-
-    def _stop(self) -> None:
-        self.seconds = process_time() - self._started
-
-    def abort(self) -> None:
-        """Wake the threads that wait for one that has failed."""
-        self._threads_in.abort()
-        self._threads_out.abort()
-
-    def __enter__(self) -> None:
-        self._threads_in.wait()
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        if not failure:
-            self._threads_out.wait()
-
-    async def __aenter__(self) -> None:
-        self._tasks_to_enter -= 1
-        if not self._tasks_to_enter:
-            self._start()
-
-    async def __aexit__(self, failure: object, *_: object) -> None:
-        self._tasks_to_leave -= 1
-        if not self._tasks_to_leave:
-            self._stop()
-            self._tasks_out.set()
-        if not failure:
-            await self._tasks_out.wait()
-
-
 class LiveContender(NamedTuple):
-    read: Callable[[Server, Clock], Any]  # Reads one stream: in a task if async, else in a thread.
+    connect: Callable[[Server], Any]  # Gives a client, as a context manager of `read`'s own kind.
+    read: Callable[[Any], Any]  # Reads one stream with it: in a task if async, else in a thread.
     expected: object  # What `read` must return, for every stream.
     setting: Callable[[], AbstractContextManager[object]] = nullcontext  # Surrounds each turn.
 
@@ -104,11 +57,8 @@ def run(race: LiveRace, seconds: float) -> list[Result]:
         rounds = 0
         while turns and (rounds < race.rounds or perf_counter() < deadline):
             for name in list(turns):
-                contender = race.contenders[name]
                 try:
-                    with contender.setting():
-                        _time(contender, server, streams=1, gap=0)
-                        turns[name].append(_time(contender, server, race.streams, race.gap))
+                    turns[name].append(_take_turn(race.contenders[name], server, race))
                 except Exception as error:
                     failures[name] = _describe(error)
                     del turns[name]
@@ -117,42 +67,39 @@ def run(race: LiveRace, seconds: float) -> list[Result]:
 
 
 def _describe(error: Exception) -> str:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
     if isinstance(error, _MisreadError):
         return "misread the stream"
     return f"raised {type(error).__name__}"  # Its message may quote the stream.
 
 
-def _time(contender: LiveContender, server: Server, streams: int, gap: float) -> float:
+def _take_turn(contender: LiveContender, server: Server, race: LiveRace) -> float:
     """The seconds of CPU for each stream."""
-    clock = Clock(streams, lambda: server.release(gap))
-    results: list[object] = []
+    connect, read, streams = contender.connect, contender.read, race.streams
 
-    async def in_task() -> None:
-        results.append(await contender.read(server, clock))
+    def start_clock() -> float:
+        server.set_pace(race.gap, streams)
+        if streams > 1:
+            gc.collect()  # No contender should pay for the clients that another left.
+        return process_time()
 
-    async def in_tasks() -> None:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(streams):
-                group.create_task(in_task())
+    async def in_tasks() -> tuple[list[object], float]:
+        async with AsyncExitStack() as stack:
+            clients = [await stack.enter_async_context(connect(server)) for _ in range(streams)]
+            for client in clients:
+                await read(client)
+            started = start_clock()
+            return await asyncio.gather(*map(read, clients)), process_time() - started
 
-    def in_thread(_: int) -> None:
-        try:
-            results.append(contender.read(server, clock))
-        except threading.BrokenBarrierError:
-            pass  # The thread that broke it has the cause.
-        except Exception:
-            clock.abort()
-            raise
+    def in_threads() -> tuple[list[object], float]:
+        with ThreadPoolExecutor(streams) as pool, ExitStack() as stack:
+            clients = [stack.enter_context(connect(server)) for _ in range(streams)]
+            list(pool.map(read, clients))
+            started = start_clock()
+            return list(pool.map(read, clients)), process_time() - started
 
-    if streams > 1:
-        gc.collect()  # No contender should pay for the hundreds of clients that another left.
-    if iscoroutinefunction(contender.read):
-        asyncio.run(in_tasks())
-    else:
-        with ThreadPoolExecutor(streams) as pool:
-            list(pool.map(in_thread, range(streams)))
+    server.set_pace(0, 1)
+    with contender.setting():
+        results, seconds = asyncio.run(in_tasks()) if iscoroutinefunction(read) else in_threads()
     if results != [contender.expected] * streams:
         raise _MisreadError
-    return clock.seconds / streams
+    return seconds / streams

@@ -206,4 +206,4 @@ PACKAGES = [
     *("httpx", "httpx2", "requests", "urllib3", "aiohttp"),
     *("httpx-sse", "sseclient-py", "launchdarkly-eventsource"),
 ]
-SUITE = Suite("sockets", races, 0.6, PACKAGES, summarize)
+SUITE = Suite("sockets", races, 0.3, PACKAGES, summarize)

@@ -1,6 +1,6 @@
 """The live race's server: HTTP/1.1 over TLS on loopback, in a process of its own.
 
-It answers each request with the head and the first chunk, and holds the rest until `release`.
+It answers every request with the same body: at once, or a chunk at a time.
 The process runs this file as a script, so the file imports only the standard library.
 """
 
@@ -25,7 +25,9 @@ _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encodin
 class Server(NamedTuple):
     port: int
     tls: ssl.SSLContext  # For a client. It trusts this server alone.
-    release: Callable[[float], None]  # Takes the seconds between a stream's chunks, or 0.
+    authority: bytes  # The certificate that `tls` trusts, as PEM.
+    # Takes the seconds between a stream's chunks, or 0, and how many streams will come together.
+    set_pace: Callable[[float, int], object]
 
     @property
     def url(self) -> str:
@@ -55,36 +57,41 @@ def serve(pieces: Sequence[bytes]) -> Iterator[Server]:
         start_new_session=True,
     ) as process:
 
-        def send(message: object) -> None:
+        def ask(*message: object) -> bytes:
             assert process.stdin
+            assert process.stdout
             pickle.dump(message, process.stdin)
             process.stdin.flush()
+            return process.stdout.readline()
 
-        send((certificate, chunked(pieces)))
-        assert process.stdout
-        yield Server(int(process.stdout.readline()), tls, send)
+        port = int(ask(certificate, chunked(pieces)))
+        yield Server(port, tls, authority.cert_pem.bytes(), ask)
 
 
 class _Responder:
     def __init__(self, chunks: list[bytes]) -> None:
-        self._first, *self._rest = chunks
-        self._held: list[asyncio.StreamWriter] = []
+        self._chunks = chunks
+        self.gap, self.streams = 0.0, 1
+        self.held: list[asyncio.StreamWriter] = []
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, EOFError, asyncio.CancelledError):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = re.search(rb"(?i)\ncontent-length: *(\d+)", head)
                 await reader.readexactly(int(length[1]) if length else 0)
-                self._held.append(writer)
-                writer.write(_HEAD + self._first)
+                writer.write(_HEAD if self.gap else b"".join([_HEAD, *self._chunks]))
+                if self.gap:
+                    self.held.append(writer)
+                    if len(self.held) == self.streams:
+                        await self._send_held()
         writer.close()
 
-    async def release(self, gap: float) -> None:
-        """Send the rest of each held body, with the streams' writes spread evenly over a gap."""
-        writers, self._held = self._held, []
+    async def _send_held(self) -> None:
+        """Send each held body, with the streams' writes spread evenly over a gap."""
+        writers, self.held = self.held, []
         clock = asyncio.get_running_loop().time
-        times = count(clock(), gap / max(len(writers), 1))
-        for chunk in self._rest if gap else [b"".join(self._rest)]:
+        times = count(clock() + self.gap, self.gap / len(writers))
+        for chunk in self._chunks:
             for writer in writers:
                 if (early := next(times) - clock()) > 0:
                     await asyncio.sleep(early)
@@ -107,11 +114,13 @@ async def _main() -> None:
     responder = _Responder(chunks)
     server = await asyncio.start_server(responder.answer, HOST, 0, ssl=tls, backlog=1024)
     print(server.sockets[0].getsockname()[1], flush=True)
-    releases = []  # The loop keeps only a weak reference to a task.
     with suppress(EOFError):
         while True:
-            gap = await asyncio.to_thread(pickle.load, sys.stdin.buffer)
-            releases.append(asyncio.create_task(responder.release(gap)))
+            responder.gap, responder.streams = await asyncio.to_thread(
+                pickle.load, sys.stdin.buffer
+            )
+            responder.held.clear()
+            print(flush=True)
 
 
 if __name__ == "__main__":
