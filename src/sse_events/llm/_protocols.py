@@ -6,6 +6,8 @@ from ._chat._answer_reader import ChatAnswerReader
 from ._chat._progress import CHAT
 from ._gemini._progress import GEMINI
 from ._gemini._reader import GeminiReader
+from ._interactions._progress import INTERACTIONS
+from ._interactions._reader import InteractionsReader
 from ._reading._protocol import Protocol
 from ._reading._reader import AnswerReader
 from ._responses._answer_reader import ResponsesAnswerReader
@@ -17,6 +19,7 @@ PROTOCOLS: dict[Protocol, type[AnswerReader]] = {
     RESPONSES: ResponsesAnswerReader,
     ANTHROPIC: AnthropicReader,
     GEMINI: GeminiReader,
+    INTERACTIONS: InteractionsReader,
 }
 
 

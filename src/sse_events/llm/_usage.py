@@ -65,6 +65,24 @@ def _member(data: bytes, path: tuple[str, ...]) -> bytes:
     return data
 
 
+def google_counts(
+    input: int | None,
+    tool_use: int | None,
+    cached: int | None,
+    output: int | None,
+    thoughts: int | None,
+    total: int | None,
+) -> TokenCounts:
+    """Google's APIs count thoughts, and the results of their own tools, apart."""
+    return TokenCounts(
+        input_tokens=(input or 0) + tool_use if tool_use else input,
+        output_tokens=(output or 0) + thoughts if thoughts else output,
+        total_tokens=total,
+        cached_tokens=cached,
+        reasoning_tokens=thoughts,
+    )
+
+
 class Meter:
     """Later counts replace earlier ones, and a count that is left out keeps its last value."""
 

@@ -21,6 +21,7 @@ PATHS = {
     "responses": "/v1/responses",
     "anthropic": "/v1/messages",
     "gemini": "/v1beta/models/m:streamGenerateContent",
+    "interactions": "/v1beta/interactions",
 }
 CONVERTERS = {"chat": ChatToResponses, "responses": ResponsesToChat}
 LIMIT = 2_000_000  # Above any frame of a recording.

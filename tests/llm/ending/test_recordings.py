@@ -15,7 +15,8 @@ from tests.shared import shared_files
 CUT, FAILED, STALLED = Reason.TRUNCATED, Reason.UPSTREAM_ERROR, Reason.TIMEOUT
 BAD = {"evroc-cut-off": CUT, "groq-error-frame": FAILED, "openrouter-error-in-chunk": FAILED}
 SAYS_WHY = re.compile(
-    rb'"(finish_reason|stop_reason|finishReason)": ?"\w|"response\.(completed|incomplete)"'
+    rb'"(finish_reason|stop_reason|finishReason)": ?"\w'
+    rb'|"(response|interaction)\.(completed|incomplete)"'
 )
 HEARTBEATS = b": ping\n\n", b'event: ping\ndata: {"type":"ping"}\n\n'
 ERRORS = [
@@ -24,7 +25,7 @@ ERRORS = [
     b'event: error\ndata: {"error":{"message":"x"}}\n\n',
     b'data: {"error":{"message":"x"}}\n\n',
 ]
-PROTOCOLS = "chat", "responses", "anthropic", "gemini"
+FOLDERS = "streams/chat", "streams/responses", "streams/anthropic", "streams/gemini", "interactions"
 
 
 def rechunked(dice, *parts):
@@ -45,8 +46,8 @@ def shows_a_restart(protocol, frames):
     values = [json.loads(f.data) for f in frames_of(b"".join(frames)) if f.data]
     if protocol == "responses":
         return values[0]["type"] == "response.created" and any("delta" in v for v in values)
-    if protocol == "anthropic":
-        return any("content_block" in each for each in values)
+    if protocol in ("anthropic", "interactions"):
+        return any("content_block" in each or "step" in each for each in values)
     relay = Passthrough()
     relay.feed(b"".join(frames))
     ids = {each.get("id") or each.get("responseId") for each in values[1:]}
@@ -54,7 +55,7 @@ def shows_a_restart(protocol, frames):
     return has_role and len(ids) == 1 and all(ids) and relay.stats.progress_frames > 1
 
 
-@pytest.mark.parametrize("path", shared_files(*(f"streams/{name}/*.sse" for name in PROTOCOLS)))
+@pytest.mark.parametrize("path", shared_files(*(f"{name}/*.sse" for name in FOLDERS)))
 def test_a_recording_gets_one_right_verdict_however_it_is_spoilt(path):
     dice, protocol = random.Random(path.name), path.parent.name
     assembler = Assembler(None)
@@ -93,7 +94,7 @@ def test_a_recording_gets_one_right_verdict_however_it_is_spoilt(path):
         assert judged(enough) == WHOLE
         assert judged(enough, HEARTBEATS, cause=STALLED) == WHOLE
         assert judged(enough, cause=Reason.BROKEN) == WHOLE
-    if re.search(rb"\[DONE\]|message_stop", frames[-1]) or protocol == "gemini":
+    if re.search(rb"\[DONE\]|message_stop", frames[-1]) or protocol in ("gemini", "interactions"):
         readers, relays = verdicts(protocol, [*frames[:-1], frames[-1].rstrip()])
         assert readers == {WHOLE}
         assert CUT in relays

@@ -15,6 +15,7 @@ from .._json._wire import TokenCounts
 from .._reading._fast_path import FastPathRule, Hooks
 from .._reading._progress import Progress
 from .._reading._protocol import Protocol, usage_hook
+from .._usage import google_counts
 from ._shapes import WATCHED_TEXT_SHAPE, Chunk, UsageMetadata, WatchedCandidate, WatchedChunk
 
 _USAGE = Decoder(UsageMetadata)
@@ -84,18 +85,13 @@ def _see_candidate(judge: Judge, candidate: WatchedCandidate, index: int) -> boo
 
 
 def _counts(usage: UsageMetadata) -> TokenCounts:
-    """Gemini counts thoughts, and the results of its own tools, apart."""
-    input, output = usage.prompt_token_count, usage.candidates_token_count
-    if usage.tool_use_prompt_token_count:
-        input = (input or 0) + usage.tool_use_prompt_token_count
-    if usage.thoughts_token_count:
-        output = (output or 0) + usage.thoughts_token_count
-    return TokenCounts(
-        input_tokens=input,
-        output_tokens=output,
-        total_tokens=usage.total_token_count,
-        cached_tokens=usage.cached_content_token_count,
-        reasoning_tokens=usage.thoughts_token_count,
+    return google_counts(
+        usage.prompt_token_count,
+        usage.tool_use_prompt_token_count,
+        usage.cached_content_token_count,
+        usage.candidates_token_count,
+        usage.thoughts_token_count,
+        usage.total_token_count,
     )
 
 

@@ -15,8 +15,9 @@ from ._protocol import HEARTBEATS, Protocol
 MAX_UNKNOWN_EVENTS = 16
 
 _OUTLINE = outline_with(**scalars("usage", "choices"))
-_READABLE = "Chat Completions, Responses, Anthropic's Messages or Gemini"
-NOT_AN_ANSWER = Failure(Reason.MALFORMED, f"This is not an LLM's stream of {_READABLE}.")
+NOT_AN_ANSWER = Failure(
+    Reason.MALFORMED, "This is not an LLM's stream, in any protocol that we read."
+)
 _NOT_A_STREAM = Failure(
     Reason.MALFORMED,
     "This is JSON, and not an event stream. Ask for a stream, and for Server-Sent Events.",
