@@ -1,6 +1,7 @@
 """The manual's recipe for saving your place, through cuts and crashes."""
 
 import asyncio
+import sqlite3
 from contextlib import closing, suppress
 from functools import partial
 from itertools import count
@@ -37,12 +38,13 @@ def load_recipe(feed, answer):
     exec(source, recipe)
     client = partial(httpx.AsyncClient, transport=httpx.MockTransport(answer))
     recipe["httpx"] = SimpleNamespace(AsyncClient=client)
+    recipe["sqlite3"] = SimpleNamespace(connect=lambda db: db)
     return SimpleNamespace(**recipe)
 
 
 @pytest.mark.parametrize("feed", FEEDS)
 @pytest.mark.parametrize("fault", [httpx.ReadError("cut"), CrashError()], ids=["cut", "crash"])
-def test_each_event_is_stored_once_wherever_the_feed_stops(feed, fault, tmp_path, monkeypatch):
+def test_each_event_is_stored_once_wherever_the_feed_stops(feed, fault, monkeypatch):
     monkeypatch.setattr(_attempts.Attempts, "_pause", lambda *_: 0)
     frames = FEEDS[feed]
 
@@ -61,10 +63,9 @@ def test_each_event_is_stored_once_wherever_the_feed_stops(feed, fault, tmp_path
     recipe = load_recipe(feed, answer)
     for stop in range(len(frames)):
         countdown = count(-stop)
-        for _ in "the first run", "the restart":
-            store = recipe.Store(tmp_path / f"{stop}.db")
-            with closing(store.db):
+        with closing(sqlite3.connect(":memory:")) as db:
+            for _ in "the first run", "the restart":
+                store = recipe.Store(db)
                 with suppress(ExceptionGroup):
                     asyncio.run(recipe.consume("http://127.0.0.1/", store))
-                stored = [data for [data] in store.db.execute("SELECT data FROM events")]
-        assert stored == WORDS
+            assert [data for [data] in db.execute("SELECT data FROM events")] == WORDS

@@ -120,6 +120,15 @@ def test_the_errors_of_googles_interactions_api_go_by_their_status(status, retry
     assert is_retryable(raised(ask, server.script(*[reply] * 9))) is retryable
 
 
+@each_sdk
+def test_an_error_that_a_fallback_was_handling_does_not_decide(ask, server):
+    try:
+        raise MissingDoneError(0)
+    except MissingDoneError:
+        error = raised(ask, server.script(refusal(401, {})))
+    assert not is_retryable(error)
+
+
 def test_a_frameworks_error_goes_by_the_sdks_error_that_it_was_raised_from(server):
     for status, retryable in (503, True), (400, False):
         wrapper = RuntimeError("the model failed")

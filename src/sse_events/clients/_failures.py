@@ -98,10 +98,12 @@ def is_retryable(error: BaseException) -> bool:
         return True
     if is_a(error, "sse_events.llm", "BrokenStreamError"):
         return _is_retryable_in_stream(error)
+    # A framework's error goes by the one that it wraps. LiteLLM keeps that in an attribute.
+    inner: Any = error.__cause__ or getattr(error, "original_exception", None)
+    if inner is not error and (_is_sdk_error(inner) or isinstance(inner, IncompleteStreamError)):
+        return is_retryable(inner)
     if _is_sdk_error(error):
         return _is_retryable_for_sdk(error)
-    if _is_sdk_error(cause := error.__cause__) or isinstance(cause, IncompleteStreamError):
-        return cause is not None and is_retryable(cause)  # A framework's error around the SDK's.
     if answer := _status_and_headers(error):
         # httpx and requests keep the body there once it is read. Reading it now could block.
         body = getattr(response_in(error), "_content", None)
@@ -124,24 +126,19 @@ def _is_sdk_error(error: object) -> bool:
     """openai, anthropic and the SDKs that are made like them each have an `APIError`."""
     if is_a(error, "google.genai.errors", "APIError"):
         return True
-    return _is_named(error, "APIError") and hasattr(error, "body")
+    return _is_named(error, "APIError") and hasattr(error, "body") and hasattr(error, "request")
 
 
 def _is_retryable_for_sdk(error: Any) -> bool:
     import json
 
-    causes = list(_causes(error))
-    if cut := next((each for each in causes if isinstance(each, IncompleteStreamError)), None):
-        return is_retryable(cut)
     if _is_named(error, "APIConnectionError"):
         # The client's own error tells a bad certificate or URL from a broken connection.
-        return next((is_retryable(each) for each in causes if _is_transport_error(each)), True)
+        return not _is_transport_error(error.__cause__) or is_retryable(error.__cause__)
     if _is_named(error, "APIResponseValidationError"):
         return False
     said = error.body if hasattr(error, "body") else error.details
-    body = (said if isinstance(said, str) else json.dumps(said, default=str)).encode(
-        errors="replace"
-    )
+    body = json.dumps(said, default=str).encode()
     answer = _status_and_headers(error)
     if answer and answer[0] >= 300:
         return is_retryable_response(*answer, body)
