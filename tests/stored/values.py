@@ -59,6 +59,8 @@ VALUES = {
     "Citation": lambda: llm.Citation("https://example.com", "Title", 0, 2, {"type": "url"}),
     "Usage": lambda: llm.Usage(3, 2, 5),
     "Answer": answer,
+    "Media": lambda: llm.Media("image/png", b"png", None, {"type": "image_url"}),
+    "ToolCall in a namespace": lambda: llm.ToolCall("call_1", "ls", "{}", "files"),
     "AnswerError": lambda: llm.AnswerError(llm.Reason.TIMEOUT, "text", None, answer()),
 }
 

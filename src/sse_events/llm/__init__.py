@@ -2,12 +2,13 @@
 
 from .. import _pickles
 from ._answer._streams import AnswerStream, AsyncAnswerStream
-from ._answer._values import Answer, AnswerError, Citation, Delta, ToolCall, Usage
+from ._answer._values import Answer, AnswerError, Citation, Delta, Usage
 from ._converters import ChatToResponses, ResponsesToChat
 from ._ending._errors import ErrorResponse, translate_error
 from ._ending._outcome import BrokenStreamError, Outcome, Reason
 from ._exchange import Exchange, translate_request
 from ._output._media import Media
+from ._output._tool_call import ToolCall
 from ._passthrough import Passthrough
 from ._pump import pump
 from ._reading._stats import Stats

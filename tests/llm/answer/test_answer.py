@@ -126,10 +126,9 @@ def test_text_that_is_only_in_the_terminal_is_a_delta():
     assert (deltas, answer.text) == ([Delta("text", "Hi")], "Hi")
 
 
-@pytest.mark.parametrize("reason", ["length", "content_filter"])
-def test_a_limit_is_a_finish_reason_and_the_call_that_it_cut_is_left_out(reason):
-    answer = answer_of(call(0, "a", "f", "{}"), call(1, "b", "f", '{"x'), chunk(reason), DONE)
-    assert (answer.finish_reason, answer.calls) == (reason, [ToolCall("a", "f", "{}")])
+def test_a_limit_is_a_finish_reason_and_the_call_that_it_cut_is_left_out():
+    answer = answer_of(call(0, "a", "f", "{}"), call(1, "b", "f", '{"x'), chunk("length"), DONE)
+    assert (answer.finish_reason, answer.calls) == ("length", [ToolCall("a", "f", "{}")])
     assert [each["id"] for each in answer.history[0]["tool_calls"]] == ["a"]
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from sse_events.llm import Reason
 from tests.llm.answer.drive import answer_of, read
+from tests.llm.anthropic import wire as claude
+from tests.llm.gemini import wire as gemini
 from tests.llm.wire import (
     DONE,
     call,
@@ -202,3 +204,40 @@ def test_a_history_that_was_never_read_is_a_field_like_any_other():
     answer = fresh()
     assert answer.history is answer.history
     assert not hasattr(answer, "histories")
+
+
+ONLY_REASONING = {
+    "thinking, then a cut call": claude.message(
+        claude.thinking("a"), claude.tool('{"b'), reason="max_tokens"
+    ),
+    "redacted thinking": claude.message(claude.whole("redacted_thinking", data="x")),
+    "thinking, then white space": claude.message(claude.thinking("a"), claude.text("\n\n")),
+    "a search that never ran": claude.message(
+        claude.thinking("a"), claude.tool("{}", type="server_tool_use"), reason="max_tokens"
+    ),
+    "a fallback": claude.message(claude.thinking("a"), claude.whole("fallback"), reason="refusal"),
+    "a thought": gemini.chunk(gemini.thought("a"), finish="MAX_TOKENS"),
+    "a signature": gemini.chunk({"text": "", "thoughtSignature": "c2ln"}, finish="MAX_TOKENS"),
+    "a cut shell call": lifecycle(
+        "incomplete",
+        output=[
+            {"type": "reasoning", "encrypted_content": "e"},
+            {"type": "shell_call", "call_id": "s", "status": "incomplete"},
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ONLY_REASONING)
+def test_a_turn_that_led_to_nothing_has_no_history(name):
+    assert answer_of(ONLY_REASONING[name]).history == []
+
+
+def test_anthropics_history_does_not_end_in_thinking():
+    answer = answer_of(claude.message(claude.text("a"), claude.thinking("b"), reason="max_tokens"))
+    assert answer.history[0]["content"] == [{"type": "text", "text": "a"}]
+
+
+def test_a_shell_call_that_the_server_ran_does_not_wait():
+    output = [{"type": kind, "call_id": "s"} for kind in ("shell_call", "shell_call_output")]
+    assert answer_of(lifecycle("completed", output=output)).finish_reason == "stop"

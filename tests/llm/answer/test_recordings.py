@@ -71,6 +71,8 @@ def test_a_chat_history_is_what_the_gateway_would_send_back(path):
     if (answer := read_chunks([stream]).answer) is None:
         assert ChatToResponses().feed(stream).count(b"response.completed") == 0
         return
+    if answer.media:  # Responses has no way to send an image back as the assistant's.
+        return
     items = json.loads(frames_of(run(ChatToResponses(), stream))[-1].data)["response"]["output"]
     asked = [{"role": "user", "content": "Hi"}, *items]
     messages = translate_request({"model": "m", "input": asked}, to="chat").body["messages"]

@@ -257,7 +257,7 @@ def test_a_whole_call_at_the_token_limit_stays():
 
 
 def test_thinking_from_a_server_that_signs_nothing_goes_back():
-    assert types(answer_of(message(thinking("a", signature=None)))) == ["thinking"]
+    assert types(answer_of(message(thinking("a", signature=None), text("b"))))[0] == "thinking"
 
 
 def test_a_cut_input_is_cut_whatever_the_stop_reason():

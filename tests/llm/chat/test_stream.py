@@ -271,7 +271,7 @@ def test_usage_is_not_invented():
 def test_what_responses_cannot_carry_is_skipped_and_counted():
     relay = ChatToResponses()
     second = chunk("length", content="no", choice={"index": 1})
-    output = run(relay, chunk(content="a", images=[{}], vendor=1, empty=None), second, *STOP)
+    output = run(relay, chunk(content="a", videos=[{}], vendor=1, empty=None), second, *STOP)
     assert read_responses(output) == Reading(text="a")
     assert relay.stats.skipped == 3
 

@@ -61,7 +61,7 @@ def test_a_turn_gives_deltas_calls_and_a_history(way):
 AS_THE_SDK = {
     "a signature on an empty part": [chunk("a"), chunk("b"), chunk(SIGNED, finish="STOP")],
     "signed text stays apart": [chunk("a"), chunk(SIGNED | {"text": "b"}), chunk("c"), STOP],
-    "two signatures": [chunk(SIGNED | thought("a")), chunk(SIGNED | thought("b")), STOP],
+    "two signatures": [chunk(SIGNED | thought("a")), chunk(SIGNED | thought("b"), "c"), STOP],
     "only a signature": [chunk({"thoughtSignature": "c2ln"}), chunk("a"), STOP],
     "parallel calls": [chunk(call("f", "c2ln", args={}), call("f", args={}), finish="STOP")],
     "code that the server ran": [chunk("a"), chunk(CODE), chunk(OUTPUT), chunk("b"), STOP],

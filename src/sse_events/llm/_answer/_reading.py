@@ -15,6 +15,7 @@ from .._ending._outcome import Reason
 from .._json._codec import whole_characters, with_whole_characters
 from .._json._wire import Object
 from .._output._limits import OutputLimit
+from .._output._media import build_media
 from .._output._options import ReplyOptions
 from .._protocols import PROTOCOLS
 from .._reading._conversion import Conversion
@@ -51,10 +52,10 @@ class _Pipeline:
         self.reader = reader_type(options, progress, limit, self.writer)
         self.conversion = Conversion(self.payloads, self.reader, self.writer)
 
-    def answer(self) -> Answer:
-        """All of it, or until it is whole all but its calls, finish reason and history."""
+    def answer(self, is_whole: bool) -> Answer:
+        """The answer so far. Only a whole one has calls, a finish reason and a full history."""
         writer, progress, stats = self.writer, self.payloads.progress, self.payloads.stats
-        calls = writer.whole_calls() if writer.is_complete else []
+        calls = writer.whole_calls() if is_whole else []
         reason = cast(FinishReason, self.reader.finish_reason() or "stop")
         reason = "tool_calls" if calls and reason == "stop" else reason
         usage = _counts_in(stats)
@@ -64,19 +65,23 @@ class _Pipeline:
             reasoning=reasoning,
             refusal=refusal,
             calls=calls,
-            finish_reason=reason if writer.is_complete else None,
+            finish_reason=reason if is_whole else None,
             usage=None if usage == _NO_USAGE else Usage._make(usage),
             id=whole_characters(progress.response_id) or None,
             model=whole_characters(progress.model) or None,
-            raw_usage=None if writer.is_complete else _raw_usage(progress),
+            raw_usage=None if is_whole else _raw_usage(progress),
         )
         later: dict[str, Callable[[], object]] = {}
         if writer.citations:
             later["citations"] = partial(decode_citations, list(writer.citations))
-        if writer.is_complete:
+        if writer.media:
+            later["media"] = partial(build_media, writer.media[:])
+        if is_whole:
             turn = Turn(text, refusal, reasoning, calls[:], writer.custom_ids() if calls else set())
             later["history"] = self.reader.history(turn)
             later["raw_usage"] = partial(_raw_usage, progress)
+        elif writer.failure in (None, _CLOSED) and (said := text + refusal).strip():
+            later["history"] = partial(self.reader.text_history, said)
         defer(answer, later)
         return answer
 
@@ -107,6 +112,7 @@ class AnswerReading:
         self._recogniser = Recogniser(PROTOCOLS, is_expected=True)
         self._cause: Exception | None = None  # The error of framing that ended the stream.
         self._result: Answer | AnswerError | None = None
+        self._is_delivered = False
         self._idle_timeout = 0.0  # Once it has run out.
         self._pipeline = _UNSTARTED
         self._stats = _UNSTARTED.payloads.stats
@@ -188,12 +194,15 @@ class AnswerReading:
             pipeline.conversion.fail(NOT_AN_ANSWER)
 
     def raise_if_failed(self) -> None:
+        """The caller has had every delta."""
+        self._is_delivered = True
         if self._pipeline.writer.failure:
             self.result()
 
     def partial(self) -> Answer:
-        """What has been read so far."""
-        return self.result() if self._pipeline.writer.is_complete else self._pipeline.answer()
+        """What has been read so far. A caller who stopped early must not get calls to answer."""
+        is_whole = self._is_delivered and self._pipeline.writer.is_complete
+        return self.result() if is_whole else self._pipeline.answer(is_whole=False)
 
     def describe(self, is_closed: bool) -> str:
         """For a repr, which logs keep, so it has none of the answer."""
@@ -220,7 +229,8 @@ class AnswerReading:
     def result(self) -> Answer:
         """The answer, once the reading has ended. Raises `AnswerError` if there is none."""
         if self._result is None:
-            answer, failure = self._pipeline.answer(), self._pipeline.writer.failure
+            writer = self._pipeline.writer
+            answer, failure = self._pipeline.answer(writer.is_complete), writer.failure
             self._result = self._error(failure, answer) if failure else answer
         if isinstance(self._result, AnswerError):
             raise self._result.with_traceback(None) from self._cause

@@ -14,10 +14,11 @@ from .._output._custom_input import open_as_function
 from .._output._limits import ItemList, OutputLimit, Table, Text
 from .._output._media import BuildMedia
 from .._output._options import ReplyOptions
+from .._output._tool_call import ToolCall
 from .._output._writer import Call, TextKind, Writer
 from .._reading._progress import Progress
 from ._calls import CallSoFar
-from ._values import Citation, Delta, DeltaKind, ToolCall
+from ._values import Citation, Delta, DeltaKind
 
 if TYPE_CHECKING or BACKEND == "native":
     from ..._templates import Enqueue
@@ -115,6 +116,9 @@ class AnswerWriter(Writer):
     def complete(self, finish_reason: str | None) -> None:
         self._flush()
         self.is_complete = True
+        if finish_reason == "content_filter":  # A call may be the very thing that was refused.
+            for call, _ in self._calls:
+                call.whole = False
 
     def fail(self, failure: Failure) -> None:
         self._flush()

@@ -2,15 +2,16 @@
 
 from msgspec import Struct
 
-from .._json._codec import is_json, whole_characters
+from .._json._codec import is_json, pick, whole_characters
 from .._json._wire import Object
 from .._output._arguments import is_truncated_json
 from .._output._limits import Text
-from .._output._verbatim import build, build_arguments
+from .._output._verbatim import build, build_arguments, members
 from .._output._writer import Call
 
 # What the API refuses to take back from a model that a fallback model took over from.
 _LOST_IN_A_FALLBACK = ("thinking", "redacted_thinking", "connector_text", "tool_use")
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class Block(Struct):
@@ -31,6 +32,12 @@ class Block(Struct):
             input = self.text.value()
             return not is_json(input) if at_the_limit else is_truncated_json(input)
         return at_the_limit and self.type == "thinking" and not self.build().get("signature")
+
+    def withdraw_if_incomplete(self) -> None:
+        """A fallback model writes again what the first model had not finished."""
+        if self.is_dropped and self.text and not self.call:
+            self.text.replace("")
+            self.citations.clear()
 
     def build(self) -> Object:
         block = build(self.fields) | build(self.changes)
@@ -61,17 +68,43 @@ def drop_before_fallback(blocks: list[Block]) -> None:
         block.is_dropped |= has_fallback and block.type in _LOST_IN_A_FALLBACK
 
 
-def history(blocks: list[Block]) -> list[Object]:
-    content = [block.build() for block in blocks if not block.is_dropped]
-    kinds = [block.get("type") for block in content]
-    if "fallback" in kinds:  # The first model's server tools go back only with their results.
-        last = len(kinds) - kinds[::-1].index("fallback")
-        answered = {str(block.get("tool_use_id")) for block in content}
-        content[:last] = [each for each in content[:last] if not _lacks_result(each, answered)]
-    # The API refuses an empty text block, and an empty message.
+def history(blocks: list[Block], was_cut: bool) -> list[Object]:
+    kept = [each for each in blocks if not each.is_dropped and (not each.call or each.call.whole)]
+    content = [block.build() for block in kept]
+    # A server's tool that a cut or a fallback left without its result does not go back.
+    kinds = [block.type for block in kept]
+    if was_cut and "tool_use" not in kinds:
+        settled = len(kinds)
+    else:
+        settled = len(kinds) - kinds[::-1].index("fallback") if "fallback" in kinds else 0
+    answered = {str(block.get("tool_use_id")) for block in content}
+    content[:settled] = [each for each in content[:settled] if not _lacks_result(each, answered)]
+    # The API refuses an empty text block, an empty message, and one that ends in thinking.
     content = [each for each in content if "type" in each and each.get("text") != ""]
-    return [{"role": "assistant", "content": content}] if content else []
+    while content and _says_nothing(content[-1]):
+        content.pop()
+    has_output = any(block["type"] != "fallback" for block in content)
+    return [{"role": "assistant", "content": content}] if has_output else []
+
+
+def text_history(text: str) -> list[Object]:
+    """The API refuses white space at the end of a message that the model is to continue."""
+    return [{"role": "assistant", "content": [{"type": "text", "text": text.rstrip()}]}]
+
+
+def results(history: list[Object], outputs: dict[str, str]) -> list[Object]:
+    blocks = [
+        {"type": "tool_result", "tool_use_id": block["id"], "content": outputs[block["id"]]}
+        | pick(block, "toolset_name")
+        for block in members(history, "content")
+        if block.get("type") == "tool_use"
+    ]
+    return [{"role": "user", "content": blocks}] if blocks else []
 
 
 def _lacks_result(block: Object, answered: set[str]) -> bool:
     return str(block.get("type")).endswith("_tool_use") and str(block.get("id")) not in answered
+
+
+def _says_nothing(block: Object) -> bool:
+    return block["type"] in _THINKING or str(block.get("text")).isspace()

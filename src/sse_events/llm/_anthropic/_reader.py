@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from ..._backend import Frame
 from .._ending._failure import WrongShapeError
-from .._json._codec import is_blank, whole_characters
+from .._json._codec import dumps, is_blank, whole_characters
 from .._json._wire import Object, filled_fields
 from .._output._arguments import is_placeholder
 from .._output._limits import ItemList, OutputLimit, Table, Text
@@ -17,7 +17,7 @@ from .._output._verbatim import Fields, Keeper, build, first_string, objects, st
 from .._output._writer import Writer
 from .._reading._progress import Progress
 from .._reading._reader import AnswerReader, Turn
-from ._blocks import Block, drop_before_fallback, history, served_by
+from ._blocks import Block, drop_before_fallback, history, results, served_by, text_history
 from ._progress import ANTHROPIC_IN_FULL
 from ._shapes import DELTA_SHAPE, TEXT_FIELDS, Change, Event
 
@@ -33,6 +33,7 @@ _NO_SIGNATURE = {"signature": Raw(b'""')}
 
 class AnthropicReader(AnswerReader):
     protocol = ANTHROPIC_IN_FULL
+    text_history, results = staticmethod(text_history), staticmethod(results)
 
     def __init__(
         self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
@@ -48,7 +49,7 @@ class AnthropicReader(AnswerReader):
     def read(self, event: Event, frame: Frame) -> None:
         kind = event.type or frame.event
         if kind == "content_block_delta" and event.delta:
-            self._change(self._block_at(event.index), event.delta)
+            self._change(event, event.delta)
         elif kind == "content_block_start" and event.content_block:
             if event.index and not (self._has_started or self._blocks):
                 raise WrongShapeError("no message_start")
@@ -73,7 +74,7 @@ class AnthropicReader(AnswerReader):
         return self._is_other(kind if isinstance(kind, str) else frame.event)
 
     def close(self) -> None:
-        was_cut = self._judge.finish_reason not in (None, "stop") and not self._is_paused
+        was_cut = self._was_cut()
         drop_before_fallback(self._blocks)
         for block in self._blocks:
             self._stop(block, False)
@@ -90,7 +91,10 @@ class AnthropicReader(AnswerReader):
         return "pause" if self._is_paused else self._judge.finish_reason
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
-        return partial(history, self._blocks)
+        return partial(history, self._blocks, self._was_cut())
+
+    def _was_cut(self) -> bool:
+        return self._judge.finish_reason not in (None, "stop") and not self._is_paused
 
     def _is_other(self, kind: str | None) -> bool:
         """A ping, or a type of event that is newer than this reader."""
@@ -103,6 +107,8 @@ class AnthropicReader(AnswerReader):
 
     def _start(self, index: int, fields: Fields) -> None:
         kind, writer = string(fields, "type"), self._writer_off_fast_path()
+        if kind == "fallback" and self._blocks:
+            self._blocks[-1].withdraw_if_incomplete()
         block = self._blocks.add(Block(kind, self._keep(fields)))
         self._by_index.put(index, block)
         if kind in ("text", "thinking"):
@@ -118,6 +124,7 @@ class AnthropicReader(AnswerReader):
             id = string(fields, "id") or writer.new_call_id(self._calls)
             self._calls += 1
             block.call = writer.open_call(id, name, False, "")
+            block.call.namespace = string(fields, "toolset_name") or None
             block.delta_field, block.text = "partial_json", block.call.arguments
         elif kind == "fallback":
             self._progress.see_new_model(served_by(block))
@@ -126,19 +133,33 @@ class AnthropicReader(AnswerReader):
         if (input := fields.get("input", _NO_INPUT)) != _NO_INPUT:
             block.first_input = bytes(input).decode()
 
-    def _change(self, block: Block, delta: Change) -> None:
+    def _change(self, event: Event, delta: Change) -> None:
+        block = self._block_at(event.index)
         if field := TEXT_FIELDS.get(delta.type or ""):
-            if block.text and field == block.delta_field and (text := getattr(delta, field)):
-                self._send(DELTA_SHAPE, block.text.add, text)
+            if (text := getattr(delta, field)) and block.text:
+                if field != block.delta_field:
+                    block = self._block_for_stray(block, field, event.index)
+                assert block.text
+                self._send(DELTA_SHAPE, block.text.keep if event.replayed else block.text.add, text)
         elif delta.citation:
             block.citations.append(self._keep(delta.citation))
         elif (changes := filled_fields(delta, _SET_WHOLE)) and changes != _NO_SIGNATURE:
             block.changes = self._keep(changes)
 
+    def _block_for_stray(self, block: Block, field: str, index: int) -> Block:
+        """LiteLLM and SGLang may send text or thinking to an open block of another type."""
+        if field == "partial_json":
+            raise WrongShapeError("a call with no name")
+        if self._blocks[-1].delta_field != field:
+            self._start(index, {"type": Raw(dumps(field))})
+            if block.delta_field == "partial_json":  # More of its input may follow.
+                self._by_index[index] = block
+        return self._blocks[-1]
+
     def _stop(self, block: Block, is_incomplete: bool) -> None:
         block.is_dropped |= is_incomplete
-        if not (block.is_open and block.text):
-            return
+        if is_incomplete or not (block.is_open and block.text):
+            return  # An incomplete block may yet be withdrawn, so it stays open until the end.
         block.is_open = False
         if block.first_input and block.text.is_empty and not is_placeholder(block.first_input):
             block.text.add(block.first_input)

@@ -6,6 +6,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from .._json._sparse import Shallow
 from .._json._wire import TokenCounts, Wire
+from .._output._limits import Index
 from .._output._verbatim import Fields
 from .._reading._fast_path import Shape, all_fixed
 
@@ -62,9 +63,10 @@ class Change(WatchedChange):
 class Event(WatchedEvent):
     message: Message | None = None
     delta: Change | None = None
-    index: int = 0
+    index: Index = 0
     content_block: Fields | None = None
     incomplete: bool | None = None
+    replayed: bool | None = None  # The response that this one resumes has shown the delta already.
 
 
 # For each type of delta that adds text, the field that has it.

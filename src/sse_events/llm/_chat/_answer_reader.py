@@ -11,7 +11,8 @@ from .._json._wire import Object
 from .._output._arguments import object_arguments
 from .._output._reasoning import ReasoningState
 from .._reading._reader import AnswerReader, Turn
-from ._history import assistant_message, call_entry
+from ._history import assistant_message, call_entry, results, text_history
+from ._media import ChatMedia
 from ._progress import CHAT_IN_FULL
 from ._reader import ChatReader
 from ._reasoning import ChatReasoning
@@ -26,6 +27,7 @@ class ChatAnswerReader(ChatReader, AnswerReader):
     """Reads every index as the one choice, since some servers count chunks or blocks in it."""
 
     protocol = CHAT_IN_FULL
+    text_history, results = staticmethod(text_history), staticmethod(results)
 
     def read(self, chunk: Chunk, frame: Frame) -> None:
         if self._judge.choices.are_several:
@@ -37,12 +39,15 @@ class ChatAnswerReader(ChatReader, AnswerReader):
             _history,
             turn,
             self._writer_off_fast_path().reasoning(ChatReasoning).state(turn.reasoning),
+            self._media,
         )
 
 
-def _history(turn: Turn, reasoning: ReasoningState) -> list[Object]:
+def _history(turn: Turn, reasoning: ReasoningState, media: ChatMedia | None) -> list[Object]:
     has_think_block = any(part["type"] == "text" for part in reasoning.parts)
-    if not (turn.text or turn.refusal or turn.calls or has_think_block):
+    media_fields = media.message_fields() if media else {}
+    if not (turn.text or turn.refusal or turn.calls or has_think_block or media_fields):
         return []
     calls = [call_entry(id, name, object_arguments(text)) for id, name, text in turn.calls]
-    return [with_whole_characters(assistant_message(turn.text, turn.refusal, [reasoning], calls))]
+    message = assistant_message(turn.text, turn.refusal, [reasoning], calls)
+    return [with_whole_characters(message | media_fields)]

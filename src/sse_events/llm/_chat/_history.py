@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from .._json._codec import pick, present
+from .._json._codec import pick
 from .._json._wire import Object
 from .._output._reasoning import ReasoningState
-from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS, Details
+from .._output._verbatim import members
+from ._reasoning import CALL_FIELDS, OPAQUE_FIELDS, TEXT_FIELDS, THINKING_BLOCKS, Details
 
 
 def call_entry(id: str, name: str, arguments: str) -> Object:
@@ -28,6 +29,15 @@ def assistant_message(
     return message
 
 
+def text_history(text: str) -> list[Object]:
+    return [assistant_message(text, "", [], [])]
+
+
+def results(history: list[Object], outputs: dict[str, str]) -> list[Object]:
+    ids = [call["id"] for call in members(history, "tool_calls")]
+    return [{"role": "tool", "tool_call_id": id, "content": outputs[id]} for id in ids]
+
+
 def _is_text(part: Object) -> bool:
     return part.get("type") == "text" and isinstance(part.get("text"), str)
 
@@ -48,7 +58,9 @@ def _restore_reasoning(states: list[ReasoningState], message: Object, calls: lis
         message |= pick(state.opaque, *OPAQUE_FIELDS)
 
     message |= {name: "".join(pieces) for name, pieces in texts.items()}
-    message |= present(reasoning_details=details.joined() or None)
+    for detail in details.joined():
+        field = "thinking_blocks" if detail.get("type") in THINKING_BLOCKS else "reasoning_details"
+        message.setdefault(field, []).append(detail)
     if parts:
         text = message["content"]
         if all(map(_is_text, parts)):  # A <think> block goes back where it was, in plain content.

@@ -14,11 +14,13 @@ from .._json._wire import NULL, Logprob, Object, filled_fields
 from .._output._citations import keep_citation, url_citation
 from .._output._limits import OutputLimit, Text
 from .._output._options import ReplyOptions
+from .._output._verbatim import string
 from .._output._writer import TextKind, Writer
 from .._reading._fast_path import FastPathRule, rule_with_logprobs
 from .._reading._progress import Progress
 from .._reading._reader import UpstreamReader
 from ._calls import ChatCalls
+from ._media import ChatMedia
 from ._progress import FIRST_CHOICE
 from ._reasoning import OPAQUE_FIELDS, TEXT_FIELDS, ChatReasoning, Details, detail_text
 from ._shapes import (
@@ -84,6 +86,7 @@ class ChatReader(UpstreamReader):
         super().__init__(options, progress, limit, writer)
         self._calls: ChatCalls | None = None  # Most answers have none.
         self._sources: Sources | None = None
+        self._media: ChatMedia | None = None
         self._text: Text | None = None  # The part that the last delta went to, and its kind.
         self._kind: TextKind | None = None
         self._reads_messages = False
@@ -151,10 +154,15 @@ class ChatReader(UpstreamReader):
                 self._read_message(choice.message, choice)
             elif choice.text and not self._text:
                 raise FailureError(_COMPLETIONS)
-        if chunk.citations is not NULL and not is_empty(chunk.citations):
-            sources = self._sources = self._sources or Sources(self._progress, self._limit)
-            if bytes(chunk.citations) != sources.last_list:
-                sources.read(chunk.citations, self._writer_off_fast_path())
+        if chunk.search_results is not NULL and not is_empty(chunk.search_results):
+            self._read_sources(chunk.search_results)
+        elif chunk.citations is not NULL and not is_empty(chunk.citations):
+            self._read_sources(chunk.citations)
+
+    def _read_sources(self, listed: Raw) -> None:
+        sources = self._sources = self._sources or Sources(self._progress, self._limit)
+        if bytes(listed) != sources.last_list:
+            sources.read(listed, self._writer_off_fast_path())
 
     def _read_message(self, message: dict[str, Raw], choice: Choice) -> None:
         """A whole message is the answer, unless it only repeats deltas that came before it."""
@@ -167,7 +175,7 @@ class ChatReader(UpstreamReader):
         if unknown:
             self._progress.see_skipped(unknown)
         texts = _reasoning_texts(delta)
-        reasons = any(texts) or bool(delta.reasoning_details)
+        reasons = any(texts) or bool(delta.reasoning_details or delta.thinking_blocks)
         if reasons:
             self._read_reasoning(delta)
         elif "" in texts and self._empty_fields is not None:
@@ -179,6 +187,8 @@ class ChatReader(UpstreamReader):
             self._read_annotations(delta.annotations)
         if delta.refusal:
             self._send_text("refusal", delta.refusal)
+        if delta.images or delta.audio:
+            self._read_media(delta)
 
         if any(_signatures(delta)):
             reasoning = self._writer_off_fast_path().reasoning(ChatReasoning, may_wait=True)
@@ -203,6 +213,17 @@ class ChatReader(UpstreamReader):
             is_alone = not (reasons or delta.tool_calls or delta.refusal)
             if is_alone and any(map(_is_part_of_a_character, logprobs)):
                 writer.add_with_logprobs(self._part("text", writer), "", logprobs)
+
+    def _read_media(self, delta: ChatDelta) -> None:
+        writer = self._writer_off_fast_path()
+        writer.start()
+        media = self._media = self._media or ChatMedia(self._limit)
+        for image in delta.images or ():
+            media.add_image(image, writer)
+        if delta.audio:
+            media.add_audio(delta.audio, writer)
+            if transcript := string(delta.audio, "transcript"):
+                self._send_text("text", transcript)
 
     def _read_calls(self, entries: list[CallEntry], whole: bool) -> None:
         if self._calls is None:
@@ -246,7 +267,12 @@ class ChatReader(UpstreamReader):
     def _read_reasoning(self, delta: ChatDelta) -> None:
         """The same text may come in several fields. It goes out once, and back in all of them."""
         texts = filled_fields(delta, TEXT_FIELDS)
-        details = list(filter(_says_something, delta.reasoning_details or ()))
+        details = list(
+            filter(_says_something, delta.reasoning_details or delta.thinking_blocks or ())
+        )
+        if delta.thinking_blocks and len(details) == 1 and details[0].get("signature"):
+            so_far = self._writer_off_fast_path().reasoning(ChatReasoning).details
+            details = [so_far.without_repeat(details[0])]
         text = next(iter(texts.values())) if texts else "".join(map(detail_text, details))
         if not (text or details):
             return
@@ -274,6 +300,9 @@ class ChatReader(UpstreamReader):
                 self._send_text(kind, text)
         elif part.type in ("thinking", "reasoning"):
             self._read_reasoning_part(part, reasoned)
+        elif part.type == "image_url":
+            image = {"type": Raw(b'"image_url"'), "image_url": part.image_url}
+            self._read_media(ChatDelta(images=[image]))
         else:
             self._progress.see_skipped()
 

@@ -25,7 +25,9 @@ OPAQUE_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "mess
 CALL_FIELDS = tuple(name for name, holds in REASONING_FIELDS if holds == "call")
 
 # The kinds of `reasoning_details` that have text, and the key that holds it.
-DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
+# LiteLLM streams Anthropic's blocks in `thinking_blocks`. They are kept as details of these types.
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
 
 
 def detail_text(detail: Object) -> str:
@@ -61,6 +63,14 @@ class Details:
     def extend(self, text: str) -> None:
         """Add text to the last block."""
         self._blocks[-1][1].extend(text.encode("utf-8", "surrogatepass"))
+
+    def without_repeat(self, fragment: Object) -> Object:
+        """LiteLLM may send all of a block's thinking again with its signature."""
+        text = detail_text(fragment)
+        if fragment.get("type") == "thinking" and self._continues(fragment, text):
+            is_repeat = self._blocks[-1][1] == text.encode("utf-8", "surrogatepass")
+            return fragment | {"thinking": ""} if is_repeat else fragment
+        return fragment
 
     def _continues(self, fragment: Object, text: str) -> bool:
         if not self._blocks:

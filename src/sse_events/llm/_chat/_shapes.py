@@ -10,6 +10,8 @@ from .._ending._failure import WrongShapeError, cause_of
 from .._json._codec import is_empty, loads
 from .._json._sparse import Scalar, Shallow
 from .._json._wire import NULL, Logprob, Number, Object, TokenCounts, Wire, with_fields
+from .._output._limits import Index
+from .._output._verbatim import Fields
 from .._reading._fast_path import Shape, all_fixed
 from ._reasoning import CALL_FIELDS, DETAIL_TEXT, OPAQUE_FIELDS, TEXT_FIELDS
 
@@ -21,7 +23,7 @@ class Function(Wire):
 
 
 class CallEntry(with_fields(CALL_FIELDS, Any)):  # type: ignore[misc]
-    index: int | None = None
+    index: Index | None = None
     id: str | None = None
     function: Function | None = None
     custom: Function | None = None
@@ -34,6 +36,7 @@ class ContentPart(Wire):
     thinking: "list[ContentPart] | str | None" = None
     summary: "list[ContentPart] | None" = None
     signature: str | None = None
+    image_url: Raw = NULL
 
 
 _Reasoning = with_fields(TEXT_FIELDS, str | None)
@@ -43,9 +46,12 @@ class ChatDelta(with_fields(OPAQUE_FIELDS, Any, _Reasoning)):  # type: ignore[mi
     content: str | list[ContentPart] | None = None
     refusal: str | None = None
     reasoning_details: list[Object] | None = None
+    thinking_blocks: list[Object] | None = None
     tool_calls: list[CallEntry] | None = None
     function_call: Function | None = None
     annotations: list[Raw] | None = None
+    images: list[Fields] | None = None
+    audio: Fields | None = None
 
 
 class Logprobs(Wire):
@@ -84,6 +90,7 @@ class WatchedChunk(Wire):
 class Chunk(WatchedChunk):
     choices: Sequence[Choice] | None = ()  # () if the key is absent, None if it is null.
     citations: Raw = NULL  # The answer's sources, as Perplexity and xAI list them.
+    search_results: Raw = NULL  # Perplexity's newer list, which has their titles too.
 
 
 CHUNK = Decoder(Chunk)
@@ -94,6 +101,7 @@ _DELTA_FIELDS = {field.name: Decoder(field.type) for field in structs.fields(Cha
 _DELTA_TEXTS = (
     *TEXT_FIELDS,
     *(f"reasoning_details.{key}" for key in DETAIL_TEXT.values()),
+    "thinking_blocks.thinking",
     *("content", "content.text", "content.refusal", "refusal"),
     *("content.thinking", "content.thinking.text", "content.summary.text"),
     *("tool_calls.function.arguments", "tool_calls.custom.input", "function_call.arguments"),

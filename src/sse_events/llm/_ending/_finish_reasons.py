@@ -33,6 +33,7 @@ _REASONS: dict[Finish | None, tuple[str, ...]] = {
     "error": (
         *("abort", "aborted", "insufficient_system_resource", "function_call_filter"),  # Chat
         *("cancelled", "canceled"),  # Responses
+        *("schema_enforcement_failed", "server_timeout"),  # Anthropic
         *("unexpected_tool_call", "missing_thought_signature", "no_image"),  # Gemini
         "pup_limited_disabled",
         "user_cancel",  # Cohere

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from msgspec import convert
 
+from .._json._codec import dumps, pick
 from .._json._wire import Object
 from .._output._limits import OutputLimit
 from .._output._verbatim import Fields, build, first_string
@@ -12,6 +13,8 @@ from .._output._writer import Writer
 from ._shapes import Candidate, Segment, Support
 
 Span = tuple[int, int]
+# Each citation's `raw` repeats its support's list of chunks, so a longer list is left out.
+_MAX_LISTED = 64
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # In UTF-8, every other byte starts a character.
 
 
@@ -59,7 +62,10 @@ class Sources:
         unused = dict.fromkeys(range(len(chunks)))
         for encoded in self._supports:
             support = convert(raw := build(encoded), Support)
-            for index in support.grounding_chunk_indices or ():
+            indices = support.grounding_chunk_indices or ()
+            if len(indices) > _MAX_LISTED:
+                encoded = dumps(raw := pick(raw, "segment"))
+            for index in indices:
                 if 0 <= index < len(chunks):
                     self._limit.spend(len(encoded) + len(self._chunks[index]))
                     unused.pop(index, None)

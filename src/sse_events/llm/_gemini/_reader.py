@@ -1,7 +1,6 @@
 """Reads a stream of Gemini's `streamGenerateContent` into an answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,17 +10,18 @@ from msgspec.json import Decoder
 from ..._backend import Frame
 from .._ending._failure import Failure, FailureError, WrongShapeError
 from .._ending._outcome import Reason
-from .._json._codec import is_blank, load_field, present, whole_characters, with_whole_characters
+from .._json._codec import is_blank, load_field, whole_characters
 from .._json._wire import Object
 from .._output._arguments import is_placeholder
-from .._output._limits import ItemList, OutputLimit, Text
+from .._output._limits import ItemList, OutputLimit
 from .._output._options import ReplyOptions
-from .._output._verbatim import Fields, Keeper, build, build_arguments, string
+from .._output._verbatim import Fields, Keeper, string
 from .._output._writer import Call, TextKind, Writer
 from .._reading._progress import Progress
 from .._reading._reader import AnswerReader, Turn
 from ._arguments import PartialArguments
 from ._citations import Sources
+from ._history import Part, history, media_in, results, text_history, transcript
 from ._progress import GEMINI_IN_FULL
 from ._shapes import TEXT_SHAPE, Candidate, Chunk, FunctionCall
 
@@ -35,47 +35,21 @@ _SEVERAL_CANDIDATES = Failure(
 )
 
 
-@dataclass(slots=True)
-class _Part:
-    """A part of the history. It has text, a call, or only `fields`."""
-
-    fields: list[bytes]  # As they came. A call's may come with any of its pieces.
-    kind: TextKind | None = None
-    text: Text | None = None
-    call: Call | None = None
-    id: str | None = None  # The call's, if the server gave one. An id of ours does not go back.
-
-    def build(self) -> Object:
-        part = {name: value for each in self.fields for name, value in build(each).items()}
-        if self.text:
-            part["text"] = whole_characters(self.text.value())
-        if self.call:
-            arguments = build_arguments(self.call.arguments.value())
-            call = present(id=self.id, name=self.call.name, args=arguments)
-            part["functionCall"] = with_whole_characters(call)
-        return part
-
-
-def _history(parts: list[_Part]) -> list[Object]:
-    built = [
-        each for part in parts if (not part.call or part.call.whole) and (each := part.build())
-    ]
-    return [{"role": "model", "parts": built}] if built else []
-
-
 class GeminiReader(AnswerReader):
     protocol = GEMINI_IN_FULL
+    text_history, results = staticmethod(text_history), staticmethod(results)
 
     def __init__(
         self, options: ReplyOptions, progress: Progress, limit: OutputLimit, writer: Writer
     ) -> None:
         super().__init__(options, progress, limit, writer)
-        self._parts: ItemList[_Part] = ItemList(limit)
+        self._parts: ItemList[Part] = ItemList(limit)
         self._keep = Keeper(limit).keep
         self._sources = Sources(limit, self._keep)
-        self._run: _Part | None = None  # The last part, if more text of its kind may join it.
-        self._open: tuple[_Part, Call, PartialArguments] | None = None  # A call that will continue.
+        self._run: Part | None = None  # The last part, if more text of its kind may join it.
+        self._open: tuple[Part, Call, PartialArguments] | None = None  # A call that will continue.
         self._calls = 0
+        self._has_transcript = False
 
     def read(self, chunk: Chunk, frame: Frame) -> None:
         if self._judge.verdict:  # This chunk begins another answer.
@@ -96,12 +70,14 @@ class GeminiReader(AnswerReader):
     def close(self) -> None:
         if any(part.call and not part.call.whole for part in self._parts):
             self._judge.see_cut()
+        if self._has_transcript and not any(part.kind == "text" for part in self._parts):
+            self._writer_off_fast_path().open_text("text").add(transcript(self._parts))
         if self._sources:
             texts = [part.text.value() for part in self._parts if part.text and part.kind == "text"]
             self._sources.cite("".join(map(whole_characters, texts)), self._writer_off_fast_path())
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
-        return partial(_history, self._parts)
+        return partial(history, self._parts)
 
     def _is_other(self, kind: object, frame: Frame) -> bool:
         return isinstance(kind, str) or frame.event not in (None, "", "message")
@@ -134,12 +110,15 @@ class GeminiReader(AnswerReader):
             assert part.text
             part.text.add(text)
         else:
-            self._parts.add(_Part([self._keep(fields)]))
+            self._parts.add(Part([encoded := self._keep(fields)]))
+            if kind == "text" and ("inlineData" in fields or "fileData" in fields):
+                self._writer_off_fast_path().add_media(partial(media_in, encoded))
+            self._has_transcript |= "audioTranscription" in fields
 
-    def _add_text(self, fields: Fields, kind: TextKind) -> _Part:
+    def _add_text(self, fields: Fields, kind: TextKind) -> Part:
         del fields["text"]
         text = self._rule_writer.open_text(kind)
-        return self._parts.add(_Part([self._keep(fields)], kind, text))
+        return self._parts.add(Part([self._keep(fields)], kind, text))
 
     def _read_call(self, piece: FunctionCall, fields: Fields) -> None:
         if self._open and _continues(piece, self._open[0], self._open[1]):
@@ -148,7 +127,7 @@ class GeminiReader(AnswerReader):
             id = piece.id or self._writer_off_fast_path().new_call_id(self._calls)
             self._calls += 1
             call = self._writer_off_fast_path().open_call(id, piece.name, False, "")
-            part = self._parts.add(_Part([], call=call, id=piece.id or None))
+            part = self._parts.add(Part([], call=call, id=piece.id or None))
             arguments = PartialArguments(call.arguments, self._limit)
         elif piece.partial_args or piece.args or fields:
             raise WrongShapeError("a call with no name")
@@ -166,5 +145,5 @@ class GeminiReader(AnswerReader):
             call.close()
 
 
-def _continues(piece: FunctionCall, part: _Part, call: Call) -> bool:
+def _continues(piece: FunctionCall, part: Part, call: Call) -> bool:
     return piece.name in (None, "", call.name) and piece.id in (None, "", part.id)

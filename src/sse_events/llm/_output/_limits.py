@@ -4,9 +4,9 @@ Each container counts what it is given toward the output limit, and raises past 
 writers keep output nowhere else, so they do no counting of their own.
 """
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from msgspec import Raw
+from msgspec import Meta, Raw
 
 from ..._model import check_limit
 from .._ending._failure import Failure, FailureError
@@ -20,6 +20,9 @@ DEFAULT_MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _FEW = 256
 _EARLY_ITEM_BYTES, _LATE_ITEM_BYTES = 64, 512
 _LATE_KEY_BYTES = 64
+
+# An index from the wire. Huge integers can share a hash, which would slow each look-up in a table.
+Index = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -88,6 +91,10 @@ class Text:
         encoded = delta.encode("utf-8", "surrogatepass")
         self._limit.spend(len(encoded))
         self._utf8 += encoded
+
+    def keep(self, delta: str) -> None:
+        """Add a delta that the client has had already, so it is not passed on."""
+        Text.add(self, delta)
 
     def replace(self, value: str) -> None:
         """Keep this in place of the deltas so far. It is not passed on as a delta."""

@@ -25,10 +25,11 @@ BuildMedia = Callable[[], list[Media]]
 
 def media_of(mime_type: str, base64: object, url: object, raw: dict[str, Any]) -> list[Media]:
     """The media in a server's object, if it has any. A `data:` URL gives its type and its data."""
-    if isinstance(url, str) and url.startswith("data:"):
-        head, _, tail = url.removeprefix("data:").partition(",")
-        if head.endswith(";base64"):
-            mime_type, base64 = head.removesuffix(";base64") or mime_type, tail
+    if isinstance(url, str):
+        head, comma, tail = url.partition(";base64,")
+        scheme, _, named = head.partition(":")
+        if comma and scheme == "data":
+            mime_type, base64 = named or mime_type, tail
     if base64 and isinstance(base64, str):
         try:
             return [Media(mime_type, b64decode(base64 + "==", b"-_"), None, raw)]

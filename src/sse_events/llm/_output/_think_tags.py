@@ -85,6 +85,15 @@ class _TaggedText(Text):
         if text := self.without_block(delta):
             self.open().add(text)
 
+    def keep(self, delta: str) -> None:
+        if text := self.without_block(delta):
+            self.open().keep(text)
+
+    def replace(self, value: str) -> None:
+        super().replace(value)
+        if self.part:
+            self.part.replace(value)
+
     def without_block(self, delta: str) -> str:
         self._utf8 += delta.encode("utf-8", "surrogatepass")
         return delta if self._tags.is_past else self._tags.split(delta)

@@ -29,6 +29,12 @@ def objects(fields: Fields, name: str) -> list[Fields]:
     return load_field(fields[name], _OBJECTS) or []
 
 
+def members(history: list[Object], name: str) -> list[Object]:
+    """The objects in this array of each message that has one."""
+    arrays = [array for message in history if isinstance(array := message.get(name), list)]
+    return [each for array in arrays for each in array if isinstance(each, dict)]
+
+
 def first_string(value: Object, *names: str) -> str | None:
     return next((each for name in names if isinstance(each := value.get(name), str)), None)
 

@@ -6,14 +6,14 @@ when it has a name. The writer owns the order and the form of what the client ge
 
 import hashlib
 from abc import ABC, abstractmethod
-from typing import Literal, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from msgspec import Raw
 
 from .._ending._failure import Failure
 from .._json._codec import dumps
 from .._json._wire import Logprob, Object, UrlCitation
-from .._reading._progress import Progress
+from .._usage import Totals
 from ._arguments import is_truncated_json
 from ._limits import OutputLimit, Text
 from ._media import BuildMedia
@@ -22,6 +22,17 @@ from ._reasoning import ReasoningBuilder
 
 TextKind = Literal["text", "reasoning", "refusal"]
 B = TypeVar("B", bound=ReasoningBuilder)
+
+
+class Progress(Protocol):
+    """What a writer may ask about the response that is being read."""
+
+    response_id: str
+    model: str
+    service_tier: str | None
+
+    def totals(self) -> Totals | None: ...
+    def see_skipped(self, count: int = 1) -> None: ...
 
 
 class Call:

@@ -10,6 +10,7 @@ from .._json._wire import Object
 from .._output._limits import OutputLimit
 from .._output._options import ReplyOptions
 from .._output._think_tags import ThinkTags
+from .._output._tool_call import ToolCall
 from .._output._writer import Writer
 from ._fast_path import FastPathRule, Shape, Sink
 from ._progress import Progress
@@ -87,7 +88,7 @@ class Turn(NamedTuple):
     text: str
     refusal: str
     reasoning: str
-    calls: Sequence[tuple[str, str, str]]  # The id, name and arguments of each whole call.
+    calls: Sequence[ToolCall]
     custom_ids: set[str]  # Of those whose arguments wrap a custom tool's input.
 
 
@@ -99,18 +100,18 @@ class AnswerReader(UpstreamReader):
         """A function that builds the turn's messages or items. Few callers ask for them."""
 
     @staticmethod
+    @abstractmethod
     def text_history(text: str) -> list[Object]:
         """The history of a turn that has only this text, which is not blank. A partial has it."""
-        return []
 
     @staticmethod
+    @abstractmethod
     def results(history: list[Object], outputs: dict[str, str]) -> list[Object]:
         """What gives the model the results of the calls in a history.
 
         `outputs` has one for each call, by its id and in its order. A stored answer does not say
         which protocol it came in, so return nothing if the history has no call of this protocol.
         """
-        return []
 
     def finish_reason(self) -> str | None:
         """Why the answer ended. A protocol may have a reason that relays do not tell apart."""

@@ -116,12 +116,12 @@ class ResponsesCalls(WriterUser):
 
     def read_added(self, state: ItemState, item: Item) -> None:
         """Arguments here are kept for the end: some servers send them as deltas as well."""
-        self.name(state, item.call_id, item.name)
+        self._name_as(state, item)
         if value := _value(item):
             state.announced[item.type, 0] = Text.of(value, self._limit)
 
     def read_finished(self, state: ItemState, item: Item) -> None:
-        self.name(state, item.call_id, item.name)
+        self._name_as(state, item)
         value, state.status = _value(item), item.status or state.status
         self.finish_arguments(state, value)
         if item.name and item.name != state.name:
@@ -170,6 +170,12 @@ class ResponsesCalls(WriterUser):
             elif completed or (not state.call.custom and is_json(_so_far(state))):
                 state.call.close()
 
+    def _name_as(self, state: ItemState, item: Item) -> None:
+        state.namespace = item.namespace or state.namespace
+        self.name(state, item.call_id, item.name)
+        if state.call:
+            state.call.namespace = state.namespace
+
     def _send_announced(self, state: ItemState) -> None:
         if (announced := _announced(state)) and (rest := _rest(state, announced)):
             self.add(state, rest)
@@ -200,4 +206,4 @@ class ResponsesCalls(WriterUser):
         state.call = self._writer_off_fast_path().open_call(
             id, state.name, _is_custom(state), _so_far(state)
         )
-        state.arguments = state.call.arguments
+        state.arguments, state.call.namespace = state.call.arguments, state.namespace

@@ -1,22 +1,25 @@
 """An answer as a Responses upstream wants it back in the next request."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from .._json._codec import loads, with_whole_characters
+from .._json._codec import loads, pick, present, with_whole_characters
 from .._json._sparse import only
 from .._json._wire import Object
 from .._output._arguments import canonical_json, object_arguments
 from .._output._custom_input import unwrap_input
 from .._output._limits import OutputLimit
+from .._output._media import Media
+from .._output._tool_call import ToolCall
 from .._output._verbatim import CONTAINER_BYTES
 from .._reading._reader import Turn
 from ._call_kinds import CUSTOM, FUNCTION
-from ._shapes import STREAMED_CALLS, Event
+from ._hosted import item_key, media_of_item
+from ._shapes import STREAMED_CALLS, Event, is_subagent
 
 _TERMINAL = Decoder(only(response=only(output=list[Object] | None)))
 _UNBUILT_TERMINAL = Decoder(only(response=only(output=Raw)))
@@ -64,6 +67,10 @@ class OutputItems:
             yield [loads(self._finished[key], _FINISHED)["item"] for key in keys]
         yield listed
 
+    def media(self) -> list[Media]:
+        items = with_whole_characters(next(self.lists()))
+        return [each for item in items for each in media_of_item(item)]
+
     def _surely_fits(self, size: int) -> bool:
         return size * (1 + CONTAINER_BYTES) <= self._max_bytes
 
@@ -73,27 +80,49 @@ class OutputItems:
             limit.spend(len(value) + CONTAINER_BYTES * (value.count(b"[") + value.count(b"{")))
 
 
-def history_items(turn: Turn, carried: list[Object], output: OutputItems) -> list[Object]:
-    """The server's own items if they say what the answer does, or else items made from it."""
-    calls = [_call_item(*call, call[0] in turn.custom_ids) for call in turn.calls]
+def history_items(
+    turn: Turn, carried: list[Object], output: OutputItems, dropped: Container[str]
+) -> list[Object]:
+    """The server's own items if they say what the answer does, or else items made from it.
+
+    `dropped` has the keys of other calls for the client that it must not run.
+    """
+    calls = [_call_item(call, call.id in turn.custom_ids) for call in turn.calls]
     for listed in output.lists():
         items = _with_calls(with_whole_characters(listed), calls)
         if _is_same_turn(items, turn, carried):
             break
     else:
         said = turn.text + turn.refusal
-        message = [{"type": "message", "role": "assistant", "content": said}] if said else []
-        items = [*with_whole_characters(carried), *message, *calls]
+        items = [*with_whole_characters(carried), *(text_history(said) if said else ()), *calls]
+    if dropped:
+        items = [
+            i for i in items if item_key(*map(i.get, ("type", "call_id", "id"))) not in dropped
+        ]
     while items and items[-1].get("type") == "reasoning":
         items.pop()  # The API refuses reasoning that led to nothing.
     return items
 
 
-def _call_item(id: str, name: str, arguments: str, is_custom: bool) -> Object:
+def text_history(text: str) -> list[Object]:
+    return [{"type": "message", "role": "assistant", "content": text}]
+
+
+def results(history: list[Object], outputs: dict[str, str]) -> list[Object]:
+    """A call that a program of the server's made names it as `caller`, and so must its result."""
+    return [
+        {"type": STREAMED_CALLS[item["type"]].result, "call_id": id, "output": outputs[id]}
+        | pick(item, "caller")
+        for item in history
+        if _is_call(item) and (id := item.get("call_id"))
+    ]
+
+
+def _call_item(call: ToolCall, is_custom: bool) -> Object:
     kind = CUSTOM if is_custom else FUNCTION
-    value = unwrap_input(arguments) if is_custom else object_arguments(arguments)
-    item = {"type": kind.item, "call_id": id, "name": name, kind.field: value}
-    return with_whole_characters(item)
+    value = unwrap_input(call.arguments) if is_custom else object_arguments(call.arguments)
+    item = {"type": kind.item, "call_id": call.id, "name": call.name, kind.field: value}
+    return with_whole_characters(item | present(namespace=call.namespace))
 
 
 def _is_call(item: Object) -> bool:
@@ -136,8 +165,9 @@ def _is_same_turn(items: list[Object], turn: Turn, carried: list[Object]) -> boo
 
 
 def _message_text(items: list[Object], field: str) -> str:
-    """This field of every message's parts, joined. The reader has checked their shape."""
-    messages = [item.get("content") or () for item in items if item.get("type") == "message"]
+    """This field of the root agent's messages, joined. The reader has checked their shape."""
+    roots = [item for item in items if not is_subagent(item.get("agent"))]
+    messages = [item.get("content") or () for item in roots if item.get("type") == "message"]
     return "".join([part.get(field) or "" for content in messages for part in content])
 
 

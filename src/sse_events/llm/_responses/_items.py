@@ -44,6 +44,7 @@ class ItemState(Struct, eq=False):
     # Of a call.
     call_id: str | None = None
     name: str = ""
+    namespace: str | None = None
     status: str | None = None
     has_value: bool = False  # An event has given its finished arguments.
     withheld: str = ""  # Deltas that may yet spell `null`.

@@ -8,7 +8,7 @@ from ..._backend import Frame
 from .._ending._failure import WrongShapeError
 from .._json._codec import is_blank, is_empty, loads, present
 from .._json._wire import Object
-from .._output._limits import OutputLimit
+from .._output._limits import OutputLimit, Table
 from .._output._options import ReplyOptions
 from .._output._writer import Writer
 from .._reading._fast_path import FastPathRule, Sink, rule_with_logprobs
@@ -27,6 +27,7 @@ from ._shapes import (
     AnyItem,
     Event,
     Item,
+    is_subagent,
 )
 from ._texts import PART_TYPES, ResponsesTexts, text_length
 
@@ -37,6 +38,7 @@ _CALL_STEMS = {kind.events: kind for kind in STREAMED_CALLS.values()}
 _ENDS = ".delta", ".done"
 _PART_EVENTS = {f"{stem}{end}": type for stem, type in _PART_STEMS.items() for end in _ENDS}
 _CALL_EVENTS = {f"{stem}{end}": kind for stem, kind in _CALL_STEMS.items() for end in _ENDS}
+_ABOUT_WORDS = (*_PART_STEMS, "response.content_part")
 _ITEM_TYPES = ("message", "reasoning", *STREAMED_CALLS)
 _ONLY_COUNTED = FastPathRule(ANY_ITEM_SHAPE)
 
@@ -64,9 +66,14 @@ def _names_an_open_item(event: Event, state: ItemState) -> bool:
 
 def _known(item: AnyItem | None) -> Item | None:
     """The item, unless it is of a type that no writer carries, such as a hosted tool's."""
-    if item and item.type in _ITEM_TYPES:
+    if item and item.type in _ITEM_TYPES and not _is_said_by_a_subagent(item):
         return item.known()
     return None
+
+
+def _is_said_by_a_subagent(item: AnyItem) -> bool:
+    """A subagent's words are not the answer. Its calls are still the client's to run."""
+    return item.agent is not None and item.type not in STREAMED_CALLS and is_subagent(item.agent)
 
 
 def _replay(item: Item) -> Object:
@@ -91,9 +98,14 @@ class ResponsesReader(UpstreamReader):
         self._texts = ResponsesTexts(options, progress, limit, self._rule_writer, self.steps)
         self._calls = ResponsesCalls(progress, limit, self._rule_writer, self.steps)
         self._hosted_added = self._hosted_done = 0  # Items that only the upstream can run.
+        self._subagent_items: Table[str | None, None] = Table(limit)  # By id.
 
     def read(self, event: Event, frame: Frame) -> None:
         self._texts.measure()
+        has_agents = event.agent or self._subagent_items or (event.item and event.item.agent)
+        if has_agents and self._is_about_a_subagents_words(event):
+            self._progress.see_skipped()
+            return self._offer(FastPathRule(RESPONSES_SHAPE))
         if handler := _HANDLERS.get(event.type):
             return self.steps.append(handler(self, event))
         if not (event.type or is_blank(frame.data or b"")):
@@ -126,6 +138,16 @@ class ResponsesReader(UpstreamReader):
         self._texts.close(has_calls=bool(calls))
         if calls:
             self._calls.close(calls)
+
+    def _is_about_a_subagents_words(self, event: Event) -> bool:
+        """The item may name its agent, or else each event may."""
+        if item := event.item:
+            item.agent = item.agent or event.agent
+            if item.id and _is_said_by_a_subagent(item):
+                self._subagent_items.put(str(item.id), None)
+            return False
+        is_theirs = is_subagent(event.agent) or event.item_id in self._subagent_items
+        return is_theirs and (event.type or "").startswith(_ABOUT_WORDS)
 
     def _skip(self, event: Event) -> FastPathRule | None:
         """An event that no writer carries, such as a hosted tool's."""

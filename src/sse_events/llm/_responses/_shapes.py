@@ -6,8 +6,9 @@ from msgspec import Raw, convert, structs
 from msgspec.json import Decoder
 
 from .._json._codec import load_field
-from .._json._sparse import Scalar, Shallow
+from .._json._sparse import Scalar, Shallow, sparse
 from .._json._wire import NULL, Logprob, Number, TokenCounts, Wire, with_fields
+from .._output._limits import Index
 from .._reading._fast_path import Shape, all_fixed
 from ._call_kinds import CALL_KINDS
 
@@ -37,9 +38,16 @@ class Item(with_fields(_CALL_VALUES, str | None)):  # type: ignore[misc]
     encrypted_content: str | None = None
     call_id: str | None = None
     name: str | None = None
+    namespace: str | None = None
 
 
 _PARTS = Decoder(list[Part] | None)
+_Agent: Any = sparse(agent_name=Scalar)
+
+
+def is_subagent(agent: object) -> bool:
+    """In a response of several agents, only the root speaks to the user."""
+    return isinstance(agent, dict) and agent.get("agent_name") not in (None, "", "/root", "root")
 
 
 class AnyItem(with_fields(Item.__struct_fields__, Scalar)):  # type: ignore[misc]
@@ -47,6 +55,8 @@ class AnyItem(with_fields(Item.__struct_fields__, Scalar)):  # type: ignore[misc
 
     content: Raw = NULL
     summary: Raw = NULL
+    agent: _Agent = None
+    execution: Scalar = None
 
     def known(self) -> Item:
         """Decode this item in full. Only for a type that the converter reads."""
@@ -90,9 +100,9 @@ class WatchedEvent(Wire):
 
 class Event(with_fields(_CALL_VALUES, str | None, WatchedEvent)):  # type: ignore[misc]
     item_id: str | None = None
-    output_index: int | None = None
-    content_index: int | None = None
-    summary_index: int | None = None
+    output_index: Index | None = None
+    content_index: Index | None = None
+    summary_index: Index | None = None
     logprobs: list[Logprob] | None = None
     text: str | None = None
     refusal: str | None = None
@@ -101,6 +111,7 @@ class Event(with_fields(_CALL_VALUES, str | None, WatchedEvent)):  # type: ignor
     annotation: Raw = NULL
     item: AnyItem | None = None
     response: Response | None = None
+    agent: _Agent = None
 
 
 EVENT = Decoder(Event)
