@@ -64,11 +64,10 @@ def reply(client: httpx.Client, model: str, messages: list[dict[str, Any]]) -> N
     """Let the model call tools until it has answered. All of that is added to `messages`."""
     for _ in range(MAX_TURNS):
         answer = ask(client, model, messages)
-        messages += answer.history
+        outputs = {call.id: run_tool(call) for call in answer.calls}
+        messages += answer.history + answer.results(outputs)
         for call in answer.calls:
-            result = run_tool(call)
-            show(f"[{call.name} {call.arguments}: {result}]\n")
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+            show(f"[{call.name} {call.arguments}: {outputs[call.id]}]\n")
         if not answer.calls:
             show("\n" if answer.finish_reason == "stop" else f" [{answer.finish_reason}]\n")
             return

@@ -46,8 +46,7 @@ def test_a_responses_history_is_taken_back(llama_url):
     answer = ask(f"{llama_url}/responses", input=items, tools=tools)
     [call] = answer.calls
     assert (call.json(), answer.finish_reason) == ({"city": "Paris"}, "tool_calls")
-    items += answer.history
-    items.append({"type": "function_call_output", "call_id": call.id, "output": "Sunny and warm."})
+    items += answer.history + answer.results({call.id: "Sunny and warm."})
     assert ask(f"{llama_url}/responses", input=items, tools=tools).text.strip() == "Sunny and warm."
 
 
@@ -59,3 +58,21 @@ def test_a_token_limit_is_a_finish_reason(llama_url):
         stream_options={"include_usage": True},
     )
     assert (answer.finish_reason, answer.usage.output_tokens) == ("length", 3)
+
+
+@pytest.mark.parametrize(
+    ("path", "field"),
+    [("chat/completions", "messages"), ("responses", "input"), ("messages", "messages")],
+)
+def test_the_history_of_a_cancelled_answer_is_taken_back(llama_url, path, field):
+    url, limit = f"{llama_url}/{path}", {"max_tokens": 8, "max_output_tokens": 8}
+    messages = [{"role": "user", "content": "Tell me a long story."}]
+    request = {"model": MODEL, field: messages, "stream": True, **limit}
+    with (
+        httpx.stream("POST", url, json=request, timeout=PATIENCE, trust_env=False) as response,
+        AnswerStream(open_stream(response)) as stream,
+    ):
+        next(delta for delta in stream if delta.kind == "text" and delta.text.strip())
+    [turn] = stream.partial.history
+    messages += [turn, {"role": "user", "content": "Go on."}]
+    assert ask(url, **{field: messages}, **limit).text

@@ -1,61 +1,19 @@
 """examples/fastapi_chat.py under uvicorn, between a real client and a scripted upstream."""
 
 import gc
-import importlib
 import json
 import logging
-import socket
-import threading
 import time
-from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
-import uvicorn
 
 from sse_events.clients import open_stream
+from sse_events.testing import FakeModel
 from tests.gateway.upstream import PATIENCE, Upstream, flood
+from tests.llm.answer.example import serve_example
 from tests.llm.answer.protocols import Anthropic, Chat, each_protocol
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-FORECAST = "Sunny and warm."
-# The path of a request, the field with its conversation, and how that ends after a call.
-SECOND_REQUESTS = {
-    "chat": (
-        "chat/completions",
-        "messages",
-        {"role": "tool", "tool_call_id": "id_1", "content": FORECAST},
-    ),
-    "responses": (
-        "responses",
-        "input",
-        {"type": "function_call_output", "call_id": "id_1", "output": FORECAST},
-    ),
-    "anthropic": (
-        "messages",
-        "messages",
-        {
-            "role": "user",
-            "content": [{"type": "tool_result", "tool_use_id": "id_1", "content": FORECAST}],
-        },
-    ),
-    "gemini": (
-        "models/example:streamGenerateContent?alt=sse",
-        "contents",
-        {
-            "role": "user",
-            "parts": [
-                {
-                    "functionResponse": {
-                        "id": "id_1",
-                        "name": "get_weather",
-                        "response": {"output": FORECAST},
-                    }
-                }
-            ],
-        },
-    ),
-}
 
 
 class Backend:
@@ -65,7 +23,8 @@ class Backend:
     def ask(self, protocol, script):
         self.module.api = self.module.APIS[protocol.name]("example", "key")
         self.upstream.plays(script)
-        return self.browser.stream("GET", "/chat", params={"question": "Weather?"})
+        asked = {"conversation": "1", "question": "Weather?"}
+        return self.browser.stream("GET", "/chat", params=asked)
 
     def events(self, protocol, script):
         with self.ask(protocol, script) as response:
@@ -76,29 +35,17 @@ class Backend:
 def _running():
     with (
         Upstream() as upstream,
-        pytest.MonkeyPatch.context() as patch,
-        socket.create_server(("127.0.0.1", 0)) as listener,
+        serve_example(upstream.url) as (module, url),
+        httpx.Client(base_url=url, timeout=PATIENCE) as browser,
     ):
-        patch.syspath_prepend(EXAMPLES)
-        patch.setenv("UPSTREAM", upstream.url)
-        patch.setattr("sys.dont_write_bytecode", True)
-        module = importlib.reload(importlib.import_module("fastapi_chat"))
-        server = uvicorn.Server(uvicorn.Config(module.app, log_config=None, ws="none"))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        try:
-            with httpx.Client(base_url=url, timeout=PATIENCE) as browser:
-                yield Backend(module, upstream, browser)
-        finally:
-            server.should_exit = True
-            thread.join()
+        yield Backend(module, upstream, browser)
 
 
 @pytest.fixture
 def backend(_running, caplog):
     caplog.set_level(logging.INFO, "uvicorn.error")
     _running.upstream.reset()
+    _running.module.conversations.clear()
     return _running
 
 
@@ -115,28 +62,27 @@ def in_turns(*bodies):
     return lambda turn: turn.stream(bodies[len(turn.server.requests) - 1])
 
 
-@each_protocol
-def test_a_tool_loop_streams_its_call_and_its_text_and_totals_its_usage(backend, protocol):
-    call = protocol.opening + protocol.call('{"city":"Pa', 'ris"}') + protocol.ending(called=True)
-    text = protocol.opening + protocol.text("Warm.") + protocol.ending()
-    *calls, said, (kind, done) = backend.events(protocol, in_turns(call, text))
-    cities = ["Paris"] if protocol.name == "gemini" else ["Pa", "Paris"]
-    head = {"id": "id_1", "name": "get_weather"}
-    assert calls == [("call", head | {"arguments": {"city": city}}) for city in cities]
-    assert (said, kind, done["finish_reason"]) == (("text", {"text": "Warm."}), "done", "stop")
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini", "interactions"])
+def test_a_tool_loop_survives_a_cut_and_totals_the_usage_of_its_turns(backend, api, monkeypatch):
+    with FakeModel() as model:
+        monkeypatch.setattr(backend.module.client, "base_url", f"{model.url}/v1")
+        model.reply(calls=[("get_weather", {"city": "Paris"})], usage=(7, 5))
+        model.reply("It is cold", fault="cut", after=1, usage=(0, 0))
+        model.reply("Warm.", usage=(7, 5))
+        *events, (_, done) = backend.events(SimpleNamespace(name=api), None)
+    calls = [data for kind, data in events if kind == "call"]
+    assert (calls[-1]["name"], calls[-1]["arguments"]) == ("get_weather", {"city": "Paris"})
+    shown = [data.get("text", kind).strip() for kind, data in events if kind != "call"]
+    assert shown == ["start", "", "start", "It", "start", "Warm.", "Warm."]
     assert (done["usage"]["input_tokens"], done["usage"]["output_tokens"]) == (14, 10)
-
-    path, field, result = SECOND_REQUESTS[protocol.name]
-    request = backend.upstream.requests[1]
-    _, turn, last = json.loads(request.body)[field]
-    assert (request.target, last) == (f"/base/v1/{path}", result)
-    assert "Paris" in json.dumps(turn)
+    _, cut, again = (request.body for request in model.requests)
+    assert (cut == again, b"Sunny and warm." in again) == (True, True)
 
 
 def test_a_paused_turn_goes_on(backend):
     start = Anthropic.opening + Anthropic.text("One.")
     script = in_turns(start + Anthropic.ending(reason="pause_turn"), start + Anthropic.ending())
-    assert [kind for kind, _ in backend.events(Anthropic, script)] == ["text", "text", "done"]
+    assert [kind for kind, _ in backend.events(Anthropic, script)].count("answer") == 2
     messages = json.loads(backend.upstream.requests[1].body)["messages"]
     assert [message["role"] for message in messages] == ["user", "assistant"]
 
@@ -144,6 +90,7 @@ def test_a_paused_turn_goes_on(backend):
 @each_protocol
 def test_a_stall_is_timed_out_and_meanwhile_the_browser_is_pinged(backend, protocol, monkeypatch):
     monkeypatch.setattr(backend.module, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(backend.module, "MAX_ATTEMPTS", 1)
     monkeypatch.setattr("fastapi.routing._PING_INTERVAL", 0.02)
 
     def stall(turn):
@@ -155,6 +102,7 @@ def test_a_stall_is_timed_out_and_meanwhile_the_browser_is_pinged(backend, proto
     with backend.ask(protocol, stall) as response:
         frames = list(open_stream(response))
     assert [(frame.event, json.loads(frame.data)) for frame in frames if frame.data] == [
+        ("start", {}),
         ("text", {"text": "Hi"}),
         ("failed", {"retryable": True}),
     ]
@@ -168,13 +116,15 @@ def test_a_browser_that_leaves_closes_the_upstream_and_is_billed(backend, protoc
         turn.hold()
 
     with backend.ask(protocol, start) as response:
-        assert next(open_stream(response).events()).type == "text"
+        assert any(each.type == "text" for each in open_stream(response).events())
     backend.upstream.wait_for("closed")
     assert bill(caplog).input_tokens == (7 if protocol.name in ("anthropic", "gemini") else None)
+    _, turn = backend.module.conversations["1"].history
+    assert '"Hi"' in json.dumps(turn)
 
 
 @pytest.mark.slow
-def test_so_does_one_that_had_stopped_reading_with_no_help_from_the_collector(backend):
+def test_a_browser_that_had_stopped_reading_closes_the_upstream_without_the_collector(backend):
     gc.disable()
     try:
         with backend.ask(Chat, flood):
@@ -185,9 +135,13 @@ def test_so_does_one_that_had_stopped_reading_with_no_help_from_the_collector(ba
 
 
 @pytest.mark.parametrize(("status", "retryable"), [(401, False), (503, True)])
-def test_an_error_status_says_whether_to_try_again(backend, status, retryable):
+def test_only_an_error_that_may_pass_is_tried_again(backend, status, retryable):
     events = backend.events(Chat, lambda turn: turn.reply(status=status))
-    assert events == [("failed", {"retryable": retryable})]
+    assert events == [
+        *[("start", {})] * (3 if retryable else 1),
+        ("failed", {"retryable": retryable}),
+    ]
+    assert backend.module.conversations["1"].history == []
 
 
 def test_it_serves_its_page(backend):
