@@ -139,7 +139,7 @@ def test_a_value_that_is_not_ours_is_left_out(value):
         ),
         (to_chat, {"tools": [{"type": "function"}]}, "tools[0].name"),
         (to_chat, {"tool_choice": {"type": "web_search"}}, "tool_choice"),
-        (to_chat, {"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+        (to_chat, {"tools": [], "tool_choice": "required"}, "tool_choice"),
         (to_chat, {"text": {"format": "json"}}, "text.format"),
         (
             to_chat,
@@ -406,3 +406,72 @@ def test_a_failure_without_a_stream_is_one_error_body(translate, upstream, reaso
     relay = translate(stream=False).relay(max_output_bytes=999)
     assert json.loads(run_in_pieces(relay, upstream, 100))["error"]["code"] == code
     assert relay.outcome == (502, reason)
+
+
+@pytest.mark.parametrize("padding", [0, 100_000], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("to", "name", "value"),
+    [
+        ("chat", "max_tokens", 5),
+        ("chat", "response_format", {"type": "json_object"}),
+        ("chat", "moderation", {"model": "m"}),
+        ("chat", "guided_regex", "yes|no"),
+        ("responses", "web_search_options", {}),
+        ("responses", "data_sources", [{"type": "azure_search"}]),
+        ("responses", "previous_response_id", "r"),
+    ],
+)
+def test_a_field_that_binds_the_answer_is_refused_unless_it_is_kept(to, name, value, padding):
+    plain = {"input": "hi"} if to == "chat" else {"messages": [HI]}
+    body = json.dumps(plain | {name: value, "continue_final_message": False}) + " " * padding
+    with pytest.raises(RequestError, match=f"--pass {name}") as refusal:
+        translate_request(body, to=to)
+    assert refusal.value.param == name
+    assert translate_request(body, to=to, keep=[name]).body[name] == value
+    assert name in translate_request(body, to=to, overrides={name: None}).dropped
+
+
+@pytest.mark.parametrize(
+    ("served", "told"),
+    [("default", "default"), ("flex", "flex"), ("on_demand", "default"), (None, "default")],
+)
+def test_a_responses_client_is_told_the_tier_that_was_served(served, told):
+    relay = to_chat(service_tier="priority").relay()
+    stream = [each | {"service_tier": served} for each in (chunk(content="x"), chunk("stop"))]
+    responses = [
+        each["response"] for each in payloads(run(relay, *stream, DONE)) if "response" in each
+    ]
+    assert {response["service_tier"] for response in responses} == {told}
+
+
+def test_a_chat_client_that_asked_for_a_tier_is_told_the_one_that_was_served():
+    relay = to_responses(service_tier="priority", stream=False).relay()
+    ending = lifecycle("completed", output=[message("x")], service_tier="default")
+    assert json.loads(run(relay, ending))["service_tier"] == "default"
+
+
+def image(url):
+    return chunk(images=[{"type": "image_url", "image_url": {"url": url}}])
+
+
+def test_an_answer_that_is_an_image_reaches_a_responses_client():
+    output = run(to_chat().relay(), image("data:image/png;base64,aW1hZ2U="), *STOP)
+    [item] = Response.model_validate(payloads(output)[-1]["response"]).output
+    assert (item.type, item.status, item.result) == (
+        "image_generation_call",
+        "completed",
+        "aW1hZ2U=",
+    )
+
+
+@pytest.mark.parametrize(
+    ("media", "cause"),
+    [
+        (image("https://example.com/a.png"), "an image"),
+        (chunk(audio={"data": "aW1hZ2U="}), "audio"),
+    ],
+    ids=["link", "audio"],
+)
+def test_media_that_responses_cannot_carry_fail_the_answer_by_name(media, cause):
+    error = payloads(run(to_chat().relay(), media, *STOP))[-1]["response"]["error"]
+    assert (error["code"], cause in error["message"]) == ("unsupported_media", True)

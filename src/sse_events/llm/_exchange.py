@@ -16,8 +16,8 @@ from ._json._wire import Object
 from ._output._limits import DEFAULT_MAX_OUTPUT_BYTES
 from ._output._options import ReplyOptions
 from ._relay import Relay
-from ._requests._fields import DroppedNames, RequestError
-from ._requests._request_json import decode_request
+from ._requests._fields import BINDING_FIELDS, DroppedNames, RequestError, untranslated
+from ._requests._request_json import decode_request, peek
 from ._requests._to_chat._chat_body import RESPONSES_FIELDS, to_chat
 from ._requests._to_responses._responses_body import CHAT_FIELDS, to_responses
 from ._stored_options import restore, store
@@ -123,6 +123,11 @@ def translate_request(
     translated, options, dropped = _translate(translate, request, overrides)
 
     left_out = tuple(dropped)
+    for name in sorted(
+        BINDING_FIELDS.intersection(request).difference(fields_read, keep, overrides)
+    ):
+        if request[name] is not None and peek(request[name]) not in (False, "", []):
+            raise untranslated(name)
     if keep:
         kept = pick(request, *(name for name in keep if name not in translated))
         translated |= kept

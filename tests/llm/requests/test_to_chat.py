@@ -56,7 +56,7 @@ def test_settings_take_chats_names_or_are_named_as_dropped():
         top_logprobs=2,
         reasoning={"effort": "low", "summary": "auto"},
         text={"format": {"type": "json_schema", "name": "n", "schema": SCHEMA, "strict": True}},
-        tools=[{"type": "web_search"}],
+        tools=[{"type": "web_search", "external_web_access": False}],
         tool_choice="auto",
         parallel_tool_calls=True,
         store=False,
@@ -111,10 +111,8 @@ CHOSEN = {"type": "function", "name": "f"}
         ("instructions", "Be brief."),
         ("temperature", 0),
         ("max_output_tokens", 9),
-        ("truncation", "auto"),
         ("metadata", {"a": "b"}),
         ("prompt_cache_key", "k"),
-        ("prompt_cache_retention", "24h"),
         ("parallel_tool_calls", False),
         ("tool_choice", CHOSEN),
         ("tool_choice", {"type": "allowed_tools", "mode": "required", "tools": [CHOSEN]}),
@@ -145,11 +143,40 @@ def test_what_a_response_repeats_is_fitted_to_the_specification(name, value, exp
 def test_no_value_of_a_field_that_is_not_translated_makes_a_response_invalid(value):
     tool = {field.alias or name: value for name, field in FunctionTool.model_fields.items()}
     tool |= function("f") | {"description": "d", "strict": True}
-    names = Response.model_fields.keys() - {*RESPONSES_FIELDS}
-    fields = dict.fromkeys([*names, "temperature", "top_p", "user", "service_tier"], value)
+    names = Response.model_fields.keys() - {*RESPONSES_FIELDS, "moderation"}
+    fields = dict.fromkeys(
+        [*names, "temperature", "top_p", "user", "service_tier", "prompt_cache_key"], value
+    )
     validate_body(json.dumps(echoed(tools=[tool], **fields)))
 
 
 def test_a_functions_well_formed_extras_are_repeated():
     tool = function("f") | {"description": "d", "strict": True, "defer_loading": True}
     assert echoed(tools=[tool])["tools"] == [tool]
+
+
+@pytest.mark.parametrize(("model", "is_sent"), [("gpt-5.2", True), ("mistral-large", False)])
+def test_openais_own_fields_are_sent_to_openai_and_repeated_only_then(model, is_sent):
+    fields = {"prompt_cache_retention": "24h", "safety_identifier": "s"}
+    exchange = to_chat(model=model, text={"verbosity": "low"}, **fields)
+    assert (exchange.body.items() >= (fields | {"verbosity": "low"}).items()) is is_sent
+    assert set(exchange.dropped) == (set() if is_sent else {*fields, "text.verbosity"})
+    assert ("prompt_cache_retention" in echoed(model=model, **fields)) is is_sent
+
+
+def test_a_response_repeats_the_settings_that_the_upstream_got():
+    request = {"input": "hi", "temperature": 2, "top_p": 0.5, "max_output_tokens": 900}
+    request |= {"truncation": "auto", "reasoning": {"effort": "high"}}
+    overrides = {"temperature": 0, "top_p": 1, "max_tokens": 9, "reasoning_effort": None}
+    relay = translate_request(request, to="chat", overrides=overrides).relay()
+    response = json.loads(run(relay, chunk(content="x"), *STOP))
+    assert [response[name] for name in list(request)[1:]] == [
+        *(0, 1, 9, "disabled"),
+        {"effort": None, "summary": None},
+    ]
+
+
+def test_a_user_message_of_several_texts_is_one_string():
+    parts = [{"type": "input_text", "text": text} for text in ("One.", "Two.")]
+    [message] = to_chat({"role": "user", "content": parts}).body["messages"]
+    assert message["content"] == "One.\n\nTwo."

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sse_events.llm import RequestError
+from sse_events.llm._requests._conversation import STRAY_RESULT
 from tests.llm.translate import (
     HI,
     PATCH,
@@ -42,9 +43,9 @@ def agent_message(task):
     return {"type": "agent_message", "content": [text("Task:", "input_text"), hidden]}
 
 
-def test_a_result_that_no_call_asked_for_is_a_user_message():
+def test_a_result_that_no_call_asked_for_is_a_user_message_that_says_so():
     unasked = {"type": "function_call_output", "name": "timer", "output": "Time is up."}
-    assert messages(unasked) == [said("Time is up.")]
+    assert messages(unasked) == [said(f"{STRAY_RESULT}\n\nTime is up.")]
 
 
 def test_leading_instructions_are_one_system_message():
@@ -166,7 +167,7 @@ def test_reasoning_goes_back_on_its_message_as_it_came(before, after, expected):
 
 
 def test_a_message_between_agents_is_a_user_message_with_all_its_text():
-    assert messages(agent_message("Count.")) == [said([text("Task:"), text("Count.")])]
+    assert messages(agent_message("Count.")) == [said("Task:\n\nCount.")]
 
 
 @pytest.mark.parametrize(

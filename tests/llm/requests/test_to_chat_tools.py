@@ -146,3 +146,30 @@ def test_a_namespace_with_a_huge_name_is_refused():
     assert names(to_chat(tools=[namespace("n" * 256, function("f"))]))
     with pytest.raises(RequestError, match=r"tools\[0\].name.*256"):
         to_chat(tools=[namespace("n" * 257, function("f"))])
+
+
+HOSTED = "file_search", "web_search", "code_interpreter", "mcp", "image_generation", "shell"
+
+
+@pytest.mark.parametrize("type", HOSTED)
+def test_a_tool_that_a_chat_upstream_lacks_is_refused_by_name(type):
+    with pytest.raises(RequestError, match=rf"tools\[1\]: .*'{type}'"):
+        to_chat(tools=[function("f"), {"type": type}])
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["none", function("f"), {"type": "allowed_tools", "tools": [function("f")]}],
+    ids=["none", "function", "allowed"],
+)
+def test_a_tool_that_the_model_may_not_call_is_only_dropped(choice):
+    exchange = to_chat(tools=[function("f"), {"type": "file_search"}], tool_choice=choice)
+    assert (names(exchange), exchange.dropped) == (["f"], ("tools.file_search",))
+
+
+def test_only_the_tools_that_codex_offers_unasked_are_dropped_for_it():
+    tools = [{"type": "web_search", "external_web_access": True}, {"type": "image_generation"}]
+    dropped = to_chat(tools=tools, client_metadata={}).dropped
+    assert dropped == ("client_metadata", "tools.web_search", "tools.image_generation")
+    with pytest.raises(RequestError, match="file_search"):
+        to_chat(tools=[*tools, {"type": "file_search"}], client_metadata={})

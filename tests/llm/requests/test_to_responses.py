@@ -5,7 +5,8 @@ import json
 import pytest
 from openai.types.responses import ResponseReasoningItem, response_create_params
 
-from sse_events.llm import translate_request
+from sse_events.llm import RequestError, translate_request
+from sse_events.llm._requests._conversation import STRAY_RESULT
 from tests.llm.sdk import final_completion
 from tests.llm.translate import (
     HI,
@@ -171,8 +172,8 @@ def test_encrypted_reasoning_is_asked_for_only_where_the_request_shows_reasoning
 
 
 @pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens"])
-@pytest.mark.parametrize(("limit", "sent"), [(1, 16), (17, 17), (-1, None)])
-def test_a_token_limit_is_one_that_openai_accepts(name, limit, sent):
+@pytest.mark.parametrize(("limit", "sent"), [(1, 1), (17, 17), (-1, None)])
+def test_a_token_limit_is_sent_as_it_is_unless_it_means_no_limit(name, limit, sent):
     assert to_responses(**{name: limit}).body.get("max_output_tokens") == sent
 
 
@@ -198,7 +199,10 @@ def test_every_call_has_one_result_and_every_result_a_call():
     *_, missing, given, _, rest = to_responses(HI, *history).body["input"]
     assert (missing["call_id"], missing["type"]) == ("a", "function_call_output")
     assert (given["call_id"], given["output"]) == ("b", "ok")
-    assert (rest["role"], rest["content"]) == ("user", "again\n\nunasked")
+    assert (rest["role"], rest["content"]) == (
+        "user",
+        "\n\n".join([STRAY_RESULT, "again", STRAY_RESULT, "unasked"]),
+    )
 
 
 @pytest.mark.parametrize("after", [[tool("a"), HI], [HI, tool("a")], [HI]])
@@ -232,3 +236,43 @@ def test_a_cache_breakpoint_stays_on_its_part(part):
 def test_a_field_of_a_part_that_has_no_place_is_named(role, extra):
     exchange = to_responses({"role": role, "content": [{"type": "text", "text": "x"} | extra]})
     assert exchange.dropped == tuple(f"messages.content.{name}" for name in extra)
+
+
+def said(role, name, content):
+    return {"role": role, "name": name, "content": content}
+
+
+def test_a_speakers_name_opens_the_text():
+    parts = [{"type": "text", "text": "Coffee."}]
+    exchange = to_responses(said("user", "alice", "Tea."), said("user", "bob", parts))
+    [item] = exchange.body["input"]
+    assert [part["text"] for part in item["content"]] == ["alice: Tea.", "bob:", "Coffee."]
+    assert exchange.dropped == ()
+
+
+@pytest.mark.parametrize(
+    ("second", "texts"), [("critic", ["writer: A", "critic: B"]), ("writer", ["A", "B"])]
+)
+def test_assistants_are_named_only_if_there_are_several(second, texts):
+    history = HI, said("assistant", "writer", "A"), HI, said("assistant", second, "B")
+    assert [item["content"] for item in to_responses(*history).body["input"][1::2]] == texts
+
+
+IMAGE = {"type": "image_url", "image_url": "data:,x"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "refusal"),
+    [
+        ({"tools": [{"type": "web_search"}]}, r"tools\[0\].type: .*'web_search'"),
+        ({"messages": [HI | {"images": ["eA=="]}]}, r"messages\[0\].images"),
+        ({"messages": [{"role": "assistant", "content": [IMAGE]}]}, r"messages\[0\].content\[0\]"),
+    ],
+)
+def test_a_tool_or_an_image_that_cannot_be_carried_is_refused(fields, refusal):
+    with pytest.raises(RequestError, match=refusal):
+        to_responses(**fields)
+
+
+def test_a_messages_unknown_field_is_named_as_dropped():
+    assert to_responses(HI | {"cache_control": {}}).dropped == ("messages.cache_control",)

@@ -136,6 +136,8 @@ class ChatWriter(WireWriter):
         usage = self._usage()
         if self._moderation:
             self._head["moderation"] = self._moderation
+        if self._options.asks_tier and self._progress.service_tier:
+            self._head["service_tier"] = self._progress.service_tier
         if not self._options.stream:
             choice = {
                 "index": 0,

@@ -29,3 +29,4 @@ class ReplyOptions(Struct, frozen=True):
     echo: Mapping[str, Raw] = MappingProxyType({})  # What a response repeats.
     max_output_tokens: int | None = None  # The limit that the upstream was sent.
     think_tags: bool = False  # Whether a `<think>` block that opens the text is reasoning.
+    asks_tier: bool = False  # Whether the request named a `service_tier`.

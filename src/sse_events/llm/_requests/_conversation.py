@@ -31,6 +31,7 @@ C = TypeVar("C")  # The content of a message or a result, as the upstream's prot
 MISSING_OPENING = "(Continue.)"
 MISSING_REPLY = "(Reading the next message first.)"
 MISSING_RESULT = "No result was recorded for this call."
+STRAY_RESULT = "(What follows is the result of an earlier tool call.)"
 
 _KEPT_OF_ID = 32  # Characters. With a number after them, an id fits OpenAI's limit of 40.
 
@@ -95,9 +96,9 @@ class Conversation(ABC, Generic[C]):
             self._awaiting[call_id] = turn, deque([new_id])
 
     def add_result(self, call_id: str | None, content: C) -> None:
-        """A result that no call awaits is a user message."""
+        """A result that no call awaits is a user message, which says that a tool wrote it."""
         if call_id not in self._awaiting:
-            return self.add_user(content)
+            return self.add_user(self._as_stray_result(content))
         turn, ids = self._awaiting[call_id]
         turn.results[ids.popleft()] = content
         if not ids:
@@ -133,6 +134,9 @@ class Conversation(ABC, Generic[C]):
 
     def _write_missing_reply(self, turn: AssistantTurn[C]) -> None:
         self._write_text("assistant", MISSING_REPLY)
+
+    @abstractmethod
+    def _as_stray_result(self, content: C) -> C: ...
 
     @abstractmethod
     def _write_text(self, role: str, text: str) -> None: ...

@@ -15,6 +15,16 @@ S = TypeVar("S")
 
 _MAX_DROPPED = 64
 _MAX_NAME = 64
+# Fields of the other protocol, or of one server, that bound the answer or say what it draws on.
+# Any other field that a translation does not know is taken for a hint, such as one for sampling.
+BINDING_FIELDS = {
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "stop_token_ids"),
+    *("response_format", "text", "grammar", "json_schema", "structured_outputs"),
+    *("guided_choice", "guided_grammar", "guided_json", "guided_regex"),
+    *("instructions", "system", "previous_response_id", "conversation"),
+    *("documents", "data_sources", "plugins", "search_parameters", "web_search_options"),
+    *("continue_final_message", "moderation", "provider"),
+}
 
 
 class RequestError(SSEError):
@@ -47,11 +57,19 @@ def read(value: Any, shape: type[S], where: str = "") -> S:
         raise RequestError(where or None, "A field's name is not valid Unicode.") from None
 
 
-def refuse(fields: Object, reasons: dict[str, str]) -> None:
+def refuse(fields: Object, reasons: dict[str, str], under: str = "") -> None:
     """Raise for the first of these fields that is set."""
     for name, value in fields.items():
         if value and name in reasons:
-            raise RequestError(name, reasons[name])
+            raise RequestError(under + name, reasons[name])
+
+
+def untranslated(name: str) -> RequestError:
+    return RequestError(
+        name,
+        "This field is not translated, so the answer would ignore it. Remove it. If the upstream "
+        f"reads it, forward it with the gateway's --pass {name}, or with `keep`.",
+    )
 
 
 class DroppedNames:

@@ -7,12 +7,16 @@ Invariants:
 - Calls stay open until the terminal: Chat may interleave them, and may fail after any.
 """
 
+from base64 import b64encode
+
 from msgspec import Raw
 
-from .._ending._failure import Failure
+from .._ending._failure import Failure, FailureError
+from .._ending._outcome import Reason
 from .._json._codec import dumps, present
 from .._json._wire import Logprob, Object, UrlCitation
 from .._output._limits import ItemList, OutputLimit, Text
+from .._output._media import BuildMedia
 from .._output._options import ReplyOptions, Tool
 from .._output._reasoning import ReasoningState, pack
 from .._output._writer import B, Call, TextKind, WireWriter
@@ -45,6 +49,16 @@ _DEFAULTS: Object = {
     "safety_identifier": None,
     "prompt_cache_key": None,
 }
+# Other servers' names for the ordinary tier, which is also that of a server that names none.
+_TIERS = dict.fromkeys([None, "on_demand", "standard"], "default")
+_UNCARRIED_MEDIA, _UNCARRIED_IMAGE = (
+    Failure(
+        Reason.MALFORMED,
+        f"The answer has {what}, which Responses cannot carry.",
+        "unsupported_media",
+    )
+    for what in ("audio or a file", "an image that is not given as Base64")
+)
 
 
 class ResponsesWriter(WireWriter):
@@ -101,6 +115,20 @@ class ResponsesWriter(WireWriter):
         if not (may_wait and self._in_message()):
             self._open_item("reasoning")
         return super().reasoning(builder)
+
+    def add_media(self, build: BuildMedia) -> None:
+        """Responses has an item for an image's bytes, and no form for a sound or a link."""
+        for media in build():
+            kind, _, format = media.mime_type.partition("/")
+            if kind != "image" or not media.data:
+                raise FailureError(_UNCARRIED_IMAGE if kind == "image" else _UNCARRIED_MEDIA)
+            self._end_items("completed")
+            item = self._output.add(self._new_item("image_generation_call", "ig", {"result": None}))
+            self._announce(item)
+            item |= {"status": "completed", "result": b64encode(media.data).decode()}
+            item |= present(output_format=format if format in ("png", "jpeg", "webp") else None)
+            index = len(self._output) - 1
+            self._events.emit("response.output_item.done", output_index=index, item=item)
 
     def new_call_id(self, calls_before: int) -> str:
         return self._make_id("call", len(self._output))
@@ -223,6 +251,7 @@ class ResponsesWriter(WireWriter):
             "usage": None,
             **_DEFAULTS,
             **self._options.echo,
+            "service_tier": _TIERS.get(tier := self._progress.service_tier, tier),
         }
 
     def _usage(self) -> Object | None:

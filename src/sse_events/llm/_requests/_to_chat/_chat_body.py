@@ -6,7 +6,7 @@ from ..._json._codec import pick, present
 from ..._json._wire import Object
 from ..._output._options import ReplyOptions
 from .._fields import DroppedNames, RequestError, read, refuse
-from .._repairs import output_limit, refuses_max_tokens, upstream_model
+from .._repairs import is_hosted_by_openai, output_limit, refuses_max_tokens, upstream_model
 from .._request_json import check_reasoning_values, peek
 from ._chat_tools import ToolSet
 from ._echo import echo
@@ -16,6 +16,13 @@ _COPIED = (
     *("model", "temperature", "top_p", "top_logprobs", "user", "service_tier"),
     # Responses lacks these, and clients add them for the servers that have them.
     *("seed", "stop", "presence_penalty", "frequency_penalty", "logit_bias"),
+)
+# OpenAI's Chat API has these too. Other servers lack them, and some refuse a field that they lack.
+_OPENAI_ONLY = (
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+    "safety_identifier",
 )
 _REFUSED = {
     "previous_response_id": "Nothing is stored here: send the whole conversation as input.",
@@ -62,7 +69,8 @@ class _Format(Struct):
     type: str
 
 
-RESPONSES_FIELDS = (*_COPIED, *_REFUSED, *_Request.__struct_fields__)  # Those that are read.
+# Those that are read.
+RESPONSES_FIELDS = (*_COPIED, *_OPENAI_ONLY, *_REFUSED, *_Request.__struct_fields__)
 
 
 def to_chat(
@@ -70,13 +78,15 @@ def to_chat(
 ) -> tuple[Object, ReplyOptions]:
     refuse(fields, _REFUSED)
     request = read(fields, _Request)
-    dropped.add_others(fields, *RESPONSES_FIELDS)
+    for_openai = is_hosted_by_openai(upstream_model(request.model, overrides))
+    copied = _COPIED + _OPENAI_ONLY if for_openai else _COPIED
+    dropped.add_others(fields, *copied, *_REFUSED, *_Request.__struct_fields__)
     items = _items(request.input)
     check_reasoning_values(
         [item.get("encrypted_content") for type, item, _ in items if type == "reasoning"]
     )
 
-    tools = ToolSet(dropped)
+    tools = ToolSet(dropped, from_codex="client_metadata" in fields)
     tools.add(request.tools or [], "tools")
     reasoning, text = dict(request.reasoning or {}), dict(request.text or {})
     for type, item, where in items:
@@ -99,15 +109,16 @@ def to_chat(
 
     if reasoning or text:
         dropped.add_others(reasoning, "effort", under="reasoning.")
-        dropped.add_others(text, "format", under="text.")
+        dropped.add_others(text, "format", "verbosity" if for_openai else "", under="text.")
     tool_fields = tools.request_fields(request.tool_choice)
     include = peek(fields.get("include"))
     logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
-    body = pick(fields, *_COPIED) | present(
+    body = pick(fields, *copied) | present(
         messages=messages,
         **tool_fields,
         parallel_tool_calls=request.parallel_tool_calls if tool_fields else None,
         reasoning_effort=reasoning.get("effort"),
+        verbosity=text.get("verbosity") if for_openai else None,
         response_format=_response_format(text.get("format")),
         logprobs=True if logprobs or request.top_logprobs else None,
         stream=True,
@@ -122,8 +133,19 @@ def to_chat(
         model=request.model or "",
         json_output="response_format" in body,
         tools=tools.names,
-        echo=echo(fields | {"reasoning": reasoning, "text": text}),
+        echo=echo(_as_sent(fields | {"reasoning": reasoning, "text": text}, body | overrides)),
     )
+
+
+def _as_sent(fields: Object, sent: Object) -> Object:
+    """A request with the settings that the upstream gets, so that its response claims no others."""
+    settings = pick(sent, *_COPIED, "parallel_tool_calls")
+    settings["prompt_cache_retention"] = sent.get("prompt_cache_retention")
+    for limit in pick(sent, "max_tokens", "max_completion_tokens").values():
+        settings["max_output_tokens"] = limit
+    if "reasoning_effort" in sent:
+        settings["reasoning"] = fields["reasoning"] | {"effort": sent["reasoning_effort"]}
+    return fields | settings
 
 
 def _limit_name(request: _Request, overrides: Object) -> str:

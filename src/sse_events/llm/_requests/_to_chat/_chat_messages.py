@@ -2,7 +2,7 @@
 
 from ..._chat._history import assistant_message
 from ..._json._wire import Object
-from .._conversation import MISSING_RESULT, AssistantTurn, Conversation
+from .._conversation import MISSING_RESULT, STRAY_RESULT, AssistantTurn, Conversation
 
 Parts = list[Object]
 
@@ -24,6 +24,9 @@ def _paragraphs(contents: list[Parts]) -> str | Parts:
 
 
 class ChatMessages(Conversation[Parts]):
+    def _as_stray_result(self, content: Parts) -> Parts:
+        return [{"type": "text", "text": STRAY_RESULT}, *content]
+
     def _write_text(self, role: str, text: str) -> None:
         self._written.append({"role": role, "content": text})
 
@@ -31,12 +34,7 @@ class ChatMessages(Conversation[Parts]):
         self._written.append({"role": "system", "content": _paragraphs(contents)})
 
     def _write_user(self, contents: list[Parts]) -> None:
-        if len(contents) > 1:
-            content = _paragraphs(contents)
-        else:  # A message of several parts stays as the client wrote it.
-            [parts] = contents
-            content = parts if len(parts) > 1 else _joined(parts, "")
-        self._written.append({"role": "user", "content": content})
+        self._written.append({"role": "user", "content": _paragraphs(contents)})
 
     def _write_turn(self, turn: AssistantTurn[Parts]) -> list[Parts]:
         text, refusal, calls = "".join(turn.text), "".join(turn.refusal), [*turn.calls.values()]

@@ -88,8 +88,10 @@ def _precedence(tool: Tool) -> tuple[bool, bool]:
 class ToolSet:
     """The tools of one request, wherever in it they are defined."""
 
-    def __init__(self, dropped: DroppedNames) -> None:
+    def __init__(self, dropped: DroppedNames, *, from_codex: bool) -> None:
         self.names = ToolNames()
+        self._from_codex = from_codex
+        self._hosted: dict[str, str] = {}  # Tools that only a server could run: paths, by type.
         self._dropped = dropped
         self._functions: dict[Tool, Object] = {}
         self._namespace_descriptions: dict[Tool, str] = {}
@@ -115,6 +117,8 @@ class ToolSet:
                 added += self.add(inner.tools, f"{at}.tools", inner)
             else:
                 self._dropped.add(f"tools.{type}")
+                if not self._is_dispensable(type, fields):
+                    self._hosted.setdefault(type, at)
         return added
 
     def assign_names(self) -> None:
@@ -124,20 +128,37 @@ class ToolSet:
 
     def request_fields(self, choice: str | Object | None) -> Object:
         """The `tools` and `tool_choice` of the Chat request."""
-        offered = list(self._functions)
+        offered, hosted = list(self._functions), self._hosted
         if isinstance(choice, dict):
             wanted = read(choice, _Choice, "tool_choice")
             if wanted.type == "allowed_tools":
                 # Few Chat servers know this choice, and offering fewer tools means the same.
                 offered, choice = self._allowed(wanted.tools), wanted.mode
+                hosted = {
+                    each.type: hosted[each.type] for each in wanted.tools if each.type in hosted
+                }
             else:
                 choice = {"type": "function", "function": {"name": self._chosen(wanted)}}
+        if (
+            hosted and choice != "none" and not isinstance(choice, dict)
+        ):  # The model could call one.
+            type, where = next(iter(hosted.items()))
+            message = f"A Chat upstream has no {type[:64]!r} tool. Remove it, or offer a function."
+            raise RequestError(where, message)
         if not offered:
             if choice == "required":
                 raise RequestError("tool_choice", "No tool is left that a Chat upstream can call.")
             return {}
         tools = [{"type": "function", "function": each} for each in self._offer(offered)]
         return present(tools=tools, tool_choice=choice)
+
+    def _is_dispensable(self, type: str, tool: Object) -> bool:
+        """Whether a request still asks for the same thing without this built-in tool."""
+        if type == "tool_search":  # Every tool that it could find is offered from the start.
+            return True
+        # Codex offers these with every request, whatever its user asked for.
+        is_codexs = self._from_codex or tool.get("external_web_access") is False
+        return is_codexs and type in ("web_search", "image_generation")
 
     def _offer(self, tools: list[Tool]) -> Iterator[Object]:
         """Each function starts with its namespace's description, if repeating that is cheap."""

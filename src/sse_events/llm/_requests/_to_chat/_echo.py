@@ -25,8 +25,6 @@ _FIELDS = {
     "frequency_penalty": float,
     "max_output_tokens": int,
     "max_tool_calls": int,
-    "truncation": Literal["auto", "disabled"],
-    "service_tier": Literal["auto", "default", "flex", "scale", "priority"],
     "metadata": dict[str, str],
     "safety_identifier": str,
     "prompt_cache_key": str,

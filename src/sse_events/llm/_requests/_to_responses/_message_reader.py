@@ -12,11 +12,11 @@ from ..._output._custom_input import unwrap_input
 from ..._output._reasoning import unpack
 from ..._responses._call_kinds import CUSTOM, FUNCTION
 from .._conversation import AssistantTurn
-from .._fields import DroppedNames, RequestError, read
+from .._fields import DroppedNames, RequestError, read, refuse
 from .._repairs import is_hosted_by_openai
 from .._request_json import check_value_count
 from ._responses_items import ResponsesItems, Said, digest
-from ._responses_parts import Content, assistant_text, input_content
+from ._responses_parts import Content, assistant_text, input_content, spoken_by
 from ._responses_tools import ChatTool, inner_function
 
 _MAX_CALL_ID = 64  # OpenAI refuses a longer one.
@@ -29,9 +29,15 @@ class _Message(Struct):
     refusal: str | None = None
     tool_calls: list[ChatTool] | None = None
     tool_call_id: str | None = None
-    function_call: Object | None = None
-    audio: Object | None = None
     reasoning_details: list[Object] | None = None
+
+
+_READ = {*_Message.__struct_fields__, *TEXT_FIELDS}
+_REFUSED = {
+    "function_call": "This older form is not translated: use tool_calls.",
+    "audio": "Nothing is stored here: send its transcript.",
+    "images": "Send each image as an image_url part of a user message.",
+}
 
 
 def _reasoning_text(message: Object, where: str) -> str | None:
@@ -48,7 +54,11 @@ def _call_id(id: str | None, where: str) -> str:
 
 
 class MessageReader:
-    def __init__(self, dropped: DroppedNames, custom_tools: set[str], model: str) -> None:
+    def __init__(
+        self, dropped: DroppedNames, custom_tools: set[str], model: str, names_assistants: bool
+    ) -> None:
+        """A model copies the form of its own turns, so they are named only where that matters."""
+        self._names_assistants = names_assistants
         self._for_openai = bool(is_hosted_by_openai(model))
         self.items = ResponsesItems(keep_roles=self._for_openai)
         self.has_reasoning = False
@@ -58,11 +68,14 @@ class MessageReader:
     def add(self, fields: Object, where: str) -> None:
         message = read(fields, _Message, where)
         role = message.role
-        if message.name and role != "tool":
-            self._dropped.add("messages.name")
+        if not fields.keys() <= _READ:
+            refuse(fields, _REFUSED, under=f"{where}.")
+            self._dropped.add_others(fields, *_READ, *_REFUSED, under="messages.")
         if role == "assistant":
             return self._add_assistant(message, _reasoning_text(fields, where), where)
         content = input_content(message.content, where, self._dropped)
+        if message.name and role != "tool":
+            content = spoken_by(message.name, content)
         if role == "tool":
             call_id = _call_id(message.tool_call_id, f"{where}.tool_call_id")
             self.items.add_result(call_id, ("user", content))
@@ -72,17 +85,15 @@ class MessageReader:
             self.items.add_system((role, content))
 
     def _add_assistant(self, message: _Message, reasoning: str | None, where: str) -> None:
-        if message.function_call:
-            raise RequestError(
-                f"{where}.function_call", "This older form is not translated: use tool_calls."
-            )
-        if message.audio:
-            raise RequestError(f"{where}.audio", "Nothing is stored here: send its transcript.")
         turn = self.items.turn(new_message=True)
         if reasoning or message.reasoning_details:
             turn.reasoning += self._reasoning_items(message.reasoning_details or [], reasoning)
         if message.content or message.refusal:
             text = assistant_text(message.content, where, self._dropped) + (message.refusal or "")
+            if message.name and self._names_assistants:
+                text = f"{message.name}: {text}"
+            elif message.name:
+                self._dropped.add("messages.name")
             turn.add_text(text, new_paragraph=True)
         for index, call in enumerate(message.tool_calls or ()):
             self._add_call(turn, call, f"{where}.tool_calls[{index}]")

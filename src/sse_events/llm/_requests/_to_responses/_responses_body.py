@@ -35,7 +35,6 @@ _REFUSED = {
     "functions": "This older form is not translated: use tools.",
     "function_call": "This older form is not translated: use tool_choice.",
 }
-_MIN_OUTPUT_TOKENS = 16  # OpenAI refuses a lower limit.
 
 
 class _StreamOptions(Struct):
@@ -84,15 +83,11 @@ def to_responses(
         dropped.add_others(request.reasoning, "effort", "summary", under="reasoning.")
         reasoning = pick(request.reasoning, "effort", "summary") | reasoning
 
-    tools = []
-    for index, tool in enumerate(request.tools or ()):
-        if tool.type in ("function", "custom"):
-            tools.append(translate_tool(tool, f"tools[{index}]"))
-        else:
-            dropped.add(f"tools.{tool.type}")
+    tools = [translate_tool(tool, f"tools[{i}]") for i, tool in enumerate(request.tools or ())]
     check_reasoning_values(_reasoning_values(request.messages))
     custom_tools = {tool["name"] for tool in tools if tool["type"] == "custom"}
-    history = MessageReader(dropped, custom_tools, upstream_model(request.model, overrides))
+    model = upstream_model(request.model, overrides)
+    history = MessageReader(dropped, custom_tools, model, _has_several_assistants(request.messages))
     for index, message in enumerate(request.messages):
         history.add(message, f"messages[{index}]")
 
@@ -117,6 +112,7 @@ def to_responses(
         stream=bool(request.stream),
         include_usage=bool(request.stream_options and request.stream_options.include_usage),
         model=request.model or "",
+        asks_tier="service_tier" in body,
         json_output=bool(request.response_format and request.response_format.type != "text"),
     )
 
@@ -130,10 +126,14 @@ def _reasoning_values(messages: list[Object]) -> list[object]:
     return values
 
 
+def _has_several_assistants(messages: list[Object]) -> bool:
+    names = (each.get("name") for each in messages if each.get("role") == "assistant")
+    return len({name for name in names if isinstance(name, str)}) > 1
+
+
 def _output_limit(request: _Request) -> int | None:
     limit = request.max_completion_tokens
-    limit = output_limit(request.max_tokens if limit is None else limit)
-    return None if limit is None else max(limit, _MIN_OUTPUT_TOKENS)
+    return output_limit(request.max_tokens if limit is None else limit)
 
 
 def _format(format: _Format | None) -> Object | None:

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from ..._json._codec import dumps
-from .._conversation import MISSING_RESULT, AssistantTurn, Conversation
+from .._conversation import MISSING_RESULT, STRAY_RESULT, AssistantTurn, Conversation
 from ._responses_parts import Content, joined
 
 Said = tuple[str, Content]  # A role, and its content.
@@ -35,6 +35,9 @@ class ResponsesItems(Conversation[Said]):
             self._write_user(said)  # Instructions may follow a result, with no reply between.
         else:
             super()._write_user_after(turn, said)
+
+    def _as_stray_result(self, content: Said) -> Said:
+        return "user", joined([STRAY_RESULT, content[1]])
 
     def _write_text(self, role: str, text: Content) -> None:
         self._written.append({"type": "message", "role": role, "content": text})

@@ -8,6 +8,8 @@ from .._fields import DroppedNames, RequestError, read
 
 Content = str | list[Object]
 
+_REASONING_PARTS = "thinking", "redacted_thinking", "reasoning"
+
 
 class _Image(Struct):
     url: str
@@ -68,15 +70,24 @@ def joined(contents: list[Content]) -> Content:
     return parts
 
 
+def spoken_by(name: str, content: Content) -> Content:
+    """A Responses message has no field for its speaker's name, so the name opens its text."""
+    if isinstance(content, str):
+        return f"{name}: {content}"
+    return [{"type": "input_text", "text": f"{name}:"}, *content]
+
+
 def assistant_text(content: Content | None, where: str, dropped: DroppedNames) -> str:
     if not isinstance(content, list):
         return content or ""
     texts = []
     for index, fields in enumerate(content):
-        part = read(fields, _Part, f"{where}.content[{index}]")
+        part = read(fields, _Part, at := f"{where}.content[{index}]")
         if part.type in ("text", "refusal"):
             texts.append(part.text or part.refusal or "")
             dropped.add_others(fields, "type", "text", "refusal", under="messages.content.")
-        else:
+        elif part.type in _REASONING_PARTS:
             dropped.add(f"messages.content.{part.type}")
+        else:
+            raise RequestError(at, "An assistant message in Responses holds only text.")
     return "".join(texts)

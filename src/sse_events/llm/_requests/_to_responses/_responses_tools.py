@@ -45,6 +45,10 @@ def inner_function(tool: ChatTool, where: str) -> Function:
 
 
 def translate_tool(tool: ChatTool, where: str) -> Object:
+    if tool.type not in ("function", "custom"):
+        raise RequestError(
+            f"{where}.type", f"A tool of the type {tool.type[:64]!r} is not translated."
+        )
     inner = inner_function(tool, where)
     common = present(type=tool.type, name=inner.name, description=inner.description)
     if tool.type == "function":
