@@ -10,7 +10,7 @@ from sse_events.llm import RequestError, pump, translate_error, translate_reques
 
 app = FastAPI()
 client = httpx.AsyncClient(
-    base_url=os.environ["UPSTREAM"], headers={"Content-Type": "application/json"}, timeout=300
+    base_url=os.environ["UPSTREAM"], headers={"Content-Type": "application/json"}, timeout=600
 )
 
 

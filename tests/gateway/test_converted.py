@@ -12,7 +12,7 @@ from tests.gateway.upstream import SSE, Chat, Responses, whole
 def test_the_upstream_is_asked_in_its_protocol_with_the_clients_query_and_key(gateway, upstream):
     upstream.plays(lambda turn: turn.stream(whole(Chat), headers=[*SSE, ("X-Request-Id", "r1")]))
     headers = [("Authorization", "Bearer sk-own"), ("Content-Type", "text/plain")]
-    body = ask(input="half \ud83d", tools=[{"type": "web_search"}])
+    body = ask(input="half \ud83d", tools=[{"type": "web_search", "external_web_access": False}])
     response = gateway.request("POST", "/v1/responses/?api-version=1", body, headers)
     assert response.headers["X-Request-Id"] == "r1"
     assert response.headers.get_content_type() == "text/event-stream"
@@ -147,3 +147,11 @@ def test_silence_is_filled_with_the_clients_kind_of_keepalive(
     else:
         assert [line.name for line in frames[0].lines] == [None]
     assert gateway.ended() == (504, "timeout")
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_an_empty_stream_fails_with_advice(gateway, upstream, stream):
+    upstream.plays(lambda turn: turn.stream())
+    assert b"--set stream=false --set stream_options=null" in gateway.post(stream=stream).body
+    line = gateway.log()
+    assert (line["reason"], "llama-cpp-python" in line["detail"]) == ("truncated", True)

@@ -143,7 +143,7 @@ def test_an_oversized_frame_fails_only_a_converted_stream(upstream, route, creat
             stream.response.read()  # To its end: the gateway no longer sees the terminal.
             assert read(stream) == (f"Hello{large}", ["success"])
         line = create.gateway.log()
-        assert (line["status"], line["stats"]["stopped_watching"]) == (200, True)
+        assert (line["reason"], line["stats"]["stopped_watching"]) == ("size_limit", True)
 
 
 @routes(ROUTES)

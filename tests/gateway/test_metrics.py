@@ -1,5 +1,9 @@
+import json
+
+import pytest
+
 from tests.gateway.process import CONVERTED, TOKEN, TRANSPARENT, Gateway, ask
-from tests.gateway.upstream import Chat, chunk, whole
+from tests.gateway.upstream import JSON, Chat, chunk, whole
 
 FLAGS = "--metrics", "--quiet-health"
 
@@ -71,3 +75,37 @@ def test_they_need_the_client_token(gateway_with):
     assert gateway.request("GET", "/metrics").status == 401
     assert gateway.ended() == (401, "unauthorized")
     assert "open_streams" in gateway.metrics([("Authorization", f"Bearer {TOKEN}")])
+
+
+CHOICE = {"index": 0, "message": {"role": "assistant", "content": "Hi"}, "finish_reason": "stop"}
+BODIES = {
+    "/v1/chat/completions": {
+        "object": "chat.completion",
+        "choices": [CHOICE],
+        "usage": {"prompt_tokens": 1005, "completion_tokens": 7, "total_tokens": 1012},
+    },
+    "/v1/responses": {
+        "object": "response",
+        "status": "completed",
+        "output": [],
+        "usage": {"input_tokens": 1005, "output_tokens": 7, "total_tokens": 1012},
+    },
+    "/v1/messages": {
+        "type": "message",
+        "content": [{"type": "text", "text": "Hi"}],
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 5, "cache_read_input_tokens": 1000, "output_tokens": 7},
+    },
+}
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_an_unstreamed_answer_is_counted_with_its_cached_input(gateway_with, upstream, path):
+    gateway = gateway_with(*FLAGS, protocol="responses" if "responses" in path else "chat")
+    body, before = json.dumps(BODIES[path], indent=2).encode(), gateway.metrics()
+    upstream.plays(lambda turn: turn.stream(b" ", body[:9], body[9:], headers=JSON))
+    assert gateway.request("POST", path, b"{}").body == b" " + body
+    line, after = gateway.log(), gateway.metrics()
+    assert (line["reason"], line["stats"]["input_tokens"]) == ("completed", 1005)
+    names = "tokens_total input", "tokens_total output"
+    assert [after[name] - before.get(name, 0) for name in names] == [1005, 7]

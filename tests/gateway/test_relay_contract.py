@@ -14,7 +14,7 @@ from sse_events import Assembler
 from sse_events.llm import BrokenStreamError, Passthrough, pump, translate_request
 from tests.gateway.conftest import HASTY, both_routes
 from tests.gateway.process import CONVERTED, TRANSPARENT, ask
-from tests.gateway.upstream import Chat, whole
+from tests.gateway.upstream import PATIENCE, Chat, chunk, whole
 
 IDLE_TIMEOUT, KEEPALIVE = float(HASTY[1]), float(HASTY[3])
 OPENING = Chat.opening + Chat.text("Hello")
@@ -43,7 +43,9 @@ def by_gateway(gateway, path, body, on_output):
 
 
 async def by_pump(upstream, path, body, on_output):
-    relay = translate_request(body, to="chat").relay() if path == CONVERTED else Passthrough()
+    relay = (
+        translate_request(body, to="chat").relay() if path == CONVERTED else Passthrough(path=path)
+    )
     output, is_cut = b"", False
     async with aiohttp.request("POST", upstream.url) as response:
         chunks = response.content.iter_any()
@@ -98,18 +100,38 @@ def test_keepalives_of_any_size_fill_a_silence_and_do_not_put_off_the_timeout(dr
     assert last_error(result) == "The upstream was silent for too long."
 
 
-@pytest.mark.parametrize("size", [0, 70_000])
-def test_comments_put_off_the_timeout_and_not_the_keepalives(drive, size):
-    def script(turn):
-        turn.start(OPENING)
-        for _ in range(25):
-            time.sleep(IDLE_TIMEOUT / 20)
-            turn.send(b": busy\n\n")
-        turn.send(Chat.ending(), b"")
+def beating(*first, beat=b": busy\n\n", last=b""):
+    """A script that sends heartbeats for a little over the idle timeout, or with no `last`, on."""
 
-    result = drive(CONVERTED, script, instructions="x" * size)
-    assert result.events.count("response.in_progress") >= 3
+    def script(turn):
+        turn.start(*first)
+        for _ in range(25 if last else PATIENCE * 50):
+            time.sleep(IDLE_TIMEOUT / 20)
+            turn.send(beat)
+        turn.send(last, b"")
+
+    return script
+
+
+@both_routes
+@pytest.mark.parametrize("first", [[], [OPENING]], ids=["before-the-answer", "inside-it"])
+def test_heartbeats_do_not_put_off_the_timeout(drive, path, first):
+    result = drive(path, beating(*first))
+    assert (result.outcome, result.is_cut) == ((504, "timeout"), path == TRANSPARENT)
+    assert path == TRANSPARENT or result.events.count("response.in_progress") >= 3
+
+
+@both_routes
+def test_text_puts_off_the_timeout(drive, path):
+    result = drive(path, beating(OPENING, beat=Chat.text("more"), last=Chat.ending()))
     assert result.outcome == (200, "completed")
+
+
+@both_routes
+def test_a_stall_after_a_whole_answer_is_no_failure(drive, path):
+    result = drive(path, beating(OPENING + chunk("stop")))
+    assert (result.outcome, result.is_cut) == ((200, "completed"), False)
+    assert path == TRANSPARENT or result.events[-1] == "response.completed"
 
 
 def test_a_silent_passthrough_gets_no_keepalive_and_is_cut(drive):

@@ -1,7 +1,12 @@
 import json
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
+from sse_events.gateway._errors import RefusalError
+from sse_events.gateway._routes._guard import check_client
 from tests.gateway.process import KEY, TOKEN, ask, error_of, read_until
 from tests.gateway.upstream import Chat, Upstream, whole
 
@@ -45,6 +50,63 @@ def test_a_web_page_cannot_spend_a_held_key(gateway_with, upstream, header):
     response = gateway.post(headers=[header])
     assert (response.status, error_of(response)["code"]) == (403, "forbidden")
     assert (gateway.ended(), upstream.requests) == ((403, "forbidden"), [])
+
+
+BROWSER = ("User-Agent", "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0")
+CROSS_SITE = ("Sec-Fetch-Site", "cross-site")
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "headers",
+    [
+        [("Origin", "https://page.example"), ("Content-Type", "text/plain")],
+        [("Origin", "http://localhost.page.example")],
+        [("Origin", "http://192.168.1.7:3000")],
+        [("Origin", "null")],
+        [CROSS_SITE],
+        [CROSS_SITE, ("Referer", "https://page.example/")],
+        [("Host", "page.example:4000")],
+        [("Host", "127.0.0.1.page.example")],
+        [("Host", "[nonsense")],
+    ],
+    ids=str,
+)
+def test_without_a_key_or_a_token_no_other_site_is_served(gateway, upstream, path, headers):
+    response = gateway.post(path, headers)
+    assert (response.status, error_of(response)["code"]) == (403, "forbidden")
+    assert (gateway.ended(), upstream.requests) == ((403, "forbidden"), [])
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        [("Origin", "http://localhost:3000"), CROSS_SITE, BROWSER],
+        [("Origin", "http://[::1]:3000")],
+        [("Origin", "http://tauri.localhost")],
+        [("Origin", "vscode-webview://abc")],
+        [CROSS_SITE, ("Referer", "http://localhost:3000/chat")],
+        [("Referer", "https://my-app.example")],
+        [("Host", "host.docker.internal:4000")],
+        [("Host", "gateways")],
+    ],
+    ids=str,
+)
+def test_without_a_key_local_pages_and_programs_are_served(gateway, headers):
+    assert gateway.post(headers=headers).status == 200
+    assert gateway.ended() == (200, "completed")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [([], 200), ([BROWSER], 403), ([("Origin", "http://models.example:4000")], 403)],
+    ids=["program", "page-without-origin", "page"],
+)
+def test_beyond_loopback_only_a_program_may_use_a_public_name(headers, status):
+    request = make_mocked_request("GET", "/v1/models", [("Host", "models.example"), *headers])
+    settings = SimpleNamespace(client_token=None, keys=[], host="0.0.0.0")
+    with pytest.raises(RefusalError) if status == 403 else nullcontext():
+        check_client(request, settings)
 
 
 @pytest.mark.parametrize("host", ["LocalHost:4000", "127.0.0.1", "[::1]:4000"])

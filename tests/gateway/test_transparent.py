@@ -1,5 +1,7 @@
 import gzip
 import http.client
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -235,3 +237,26 @@ def test_health_is_answered_locally(gateway, upstream):
     assert gateway.request("GET", "/healthz").body == b'{"status":"ok"}'
     line = gateway.log()
     assert (line["route"], line["status"], upstream.requests) == ("local", 200, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "beat", "ending"),
+    [
+        ("/v1/feed", SSE, b": alive\n\n", (200, "completed")),
+        (CHAT, JSON, b"\n \n", (504, "timeout")),
+    ],
+    ids=["a-feed", "an-answer-in-one-body"],
+)
+def test_heartbeats_keep_only_a_feed_open(gateway_with, upstream, path, headers, beat, ending):
+    def script(turn):
+        turn.start(headers=headers)
+        for _ in range(35 if ending[0] == 200 else 1000):
+            turn.send(beat)
+            time.sleep(0.02)
+        turn.end()
+
+    gateway = gateway_with(*HASTY)
+    upstream.plays(script)
+    with suppress(http.client.IncompleteRead):
+        gateway.request("POST", path, ask(CHAT))
+    assert gateway.ended() == ending

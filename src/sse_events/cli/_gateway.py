@@ -7,6 +7,7 @@ from collections.abc import Callable
 from io import StringIO
 from typing import Any, Literal, NamedTuple
 
+from .._http import IDLE_TIMEOUT
 from .._model import DEFAULT_MAX_FRAME_BYTES
 from ._shell import UsageError, escape, needs_extra, positive_int, seconds
 
@@ -88,7 +89,12 @@ FLAGS = {
         Flag("--client-token-env NAME", "the variable that holds the clients' token"),
     ],
     "limits": [
-        Flag("--idle-timeout S", "give up on either side after this much silence", _period, 300),
+        Flag(
+            "--idle-timeout S",
+            "give up on an answer or a client that stalls for this long",
+            _period,
+            IDLE_TIMEOUT,
+        ),
         Flag("--keepalive S", "keep a silent converted stream alive this often", _period, 15),
         Flag("--grace-period S", "let requests finish for this long after SIGTERM", seconds, 25),
         Flag("--max-body-bytes N", "refuse a larger request body", _size, 64 * MIB),
@@ -101,7 +107,7 @@ FLAGS = {
         Flag("--max-frame-bytes N", "convert no larger frame", _size, DEFAULT_MAX_FRAME_BYTES),
         Flag("--max-output-bytes N", "convert no larger response", _size, 64 * MIB),
     ],
-    "watching it": [
+    "monitoring": [
         Flag("--quiet-health", "log no successful /healthz or /metrics", _switch, False, "switch"),
         Flag("--metrics", "serve Prometheus metrics at /metrics", _switch, False, "switch"),
         Flag("--capture DIR", "store the content of each request and response here"),

@@ -63,6 +63,9 @@ class Settings:
     def secrets(self) -> Secrets:
         values = [*self.keys, self.client_token or ""]
         values += [value for _, value in self._added if len(value) >= _KEY_LENGTH]
+        for name, value in self.overrides.items():
+            if isinstance(value, str) and is_credential(name) and name != "prompt_cache_key":
+                values.append(value)
         if self.proxy and (password := self.proxy.password):
             values += password, b64encode(f"{self.proxy.user}:{password}".encode()).decode()
         return Secrets(values)

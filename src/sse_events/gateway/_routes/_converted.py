@@ -1,10 +1,12 @@
 """The route for a client that speaks the other protocol."""
 
 import asyncio
-from contextlib import suppress
+from functools import partial
 
 from aiohttp.web import BaseRequest
 
+from ..._deadline import Deadline
+from ..._http import EVENT_STREAM
 from ...llm import (
     BrokenStreamError,
     Reason,
@@ -17,38 +19,36 @@ from .._errors import RefusalError
 from .._settings import Settings
 from .._transport._body import decompress
 from .._transport._download import Download
-from ._forwarding import MAX_ERROR_BYTES, MAX_INLINE_BYTES, ForwardingRoute
-from ._headers import Headers
+from ._forwarding import MAX_INLINE_BYTES, ForwardingRoute
+from ._headers import BODY_HEADERS, Headers
 
 # A response repeats its request's instructions and tools, so a stream holds them to its end. This
 # much is a stream's ordinary cost, and only the rest counts as pending.
 FREE_ECHO_BYTES = 256 * 1024
 _STREAM_HEADERS = {
-    "Content-Type": "text/event-stream; charset=utf-8",
+    "Content-Type": f"{EVENT_STREAM}; charset=utf-8",
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
 }
 # Both are keyed by the upstream's protocol.
 _CLIENT_PATHS = {"chat": "/v1/responses", "responses": "/v1/chat/completions"}
 _UPSTREAM_PATHS = {"chat": "/chat/completions", "responses": "/responses"}
-_REQUEST_HEADERS = {"Content-Type": "application/json", "Accept": "text/event-stream"}
-# These describe bytes that conversion replaces.
-_BODY_HEADERS = {
-    *("content-digest", "content-encoding", "content-length", "content-md5", "content-type"),
-    *("digest", "etag", "repr-digest"),
-}
+_REQUEST_HEADERS = {"Content-Type": "application/json", "Accept": EVENT_STREAM}
+_EMPTY_STREAM = (
+    "It sent no events. Some servers, such as llama-cpp-python, report their errors only when they "
+    "do not stream: try --set stream=false --set stream_options=null, and see docs/codex.md."
+)
 
 
 class ConvertedRoute(ForwardingRoute):
     name = "converted"
     added_headers = _REQUEST_HEADERS
-    dropped_headers = _BODY_HEADERS
+    dropped_headers = BODY_HEADERS
     decompresses_response = True
 
     _relay: Relay
     _streams: bool  # Whether the client asked for a stream.
-    _keepalive: asyncio.TimerHandle  # Set again when it fires, which is cheaper than at each write.
-    _written_at: float  # The time of the last write to the client.
+    _quiet: Deadline  # When the next keep-alive is due.
 
     @staticmethod
     def matches(request: BaseRequest, settings: Settings) -> bool:
@@ -96,6 +96,7 @@ class ConvertedRoute(ForwardingRoute):
             # A client that followed it would speak the wrong protocol there.
             raise RefusalError(502, "redirected", "The upstream redirected: check its base URL.")
         self._record.set_stats(self._relay.stats, streaming=self._streams)
+        download.stats = self._relay.stats
         if self._streams:
             headers.update(_STREAM_HEADERS)
         try:
@@ -108,15 +109,8 @@ class ConvertedRoute(ForwardingRoute):
             raise
 
     async def _pass_error(self, download: Download, headers: Headers) -> None:
-        body = bytearray()
-
-        def collect(chunk: bytes) -> bool:
-            body.extend(chunk)
-            return len(body) <= MAX_ERROR_BYTES
-
-        with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
-            await download.feed(collect)
-        redacted = self._settings.secrets.redact_bytes(bytes(body))
+        body, _ = await self._read_error(download)
+        redacted = self._settings.secrets.redact_bytes(body, download.response.status)
         error = translate_error(download.response.status, redacted)
         self._record.set_error_code(error.code)
         self._record.set_outcome(error.status, Reason.UPSTREAM_ERROR)
@@ -134,7 +128,7 @@ class ConvertedRoute(ForwardingRoute):
             await download.feed(collect)
         except BrokenStreamError as error:
             parts.append(relay.fail(error.reason))
-        body = self._redacted(b"".join([*parts, relay.finish()]))
+        body = self._for_client(b"".join([*parts, relay.finish()]), download)
         await self._finish(download)
         if self._streams:
             await self._reply.send_whole(200, headers, body)
@@ -143,7 +137,7 @@ class ConvertedRoute(ForwardingRoute):
 
     async def _stream(self, download: Download, headers: Headers) -> None:
         relay, reply, loop = self._relay, self._reply, asyncio.get_running_loop()
-        last = b""
+        last, period = b"", self._settings.keepalive
 
         def convert(chunk: bytes) -> bool:
             nonlocal last
@@ -153,20 +147,22 @@ class ConvertedRoute(ForwardingRoute):
                 return False
             if not out:
                 return True
-            self._written_at = loop.time()
+            quiet.at = loop.time() + period
             return reply.write(out)
 
         await reply.start(200, headers)
-        self._written_at = loop.time()
-        self._keepalive = loop.call_later(self._settings.keepalive, self._keep_alive, download)
+        self._quiet = quiet = Deadline(loop, partial(self._keep_alive, download))
+        quiet.set(loop.time() + period)
         try:
             while await download.feed(convert) and not relay.outcome:
                 await reply.drain()
-            last = self._redacted(last or relay.finish())
+            last = last or relay.finish()
         except BrokenStreamError as error:
             last = relay.fail(error.reason)
         finally:
-            self._keepalive.cancel()
+            quiet.cancel()
+            del self._quiet  # It refers to this route, and a cycle would keep the answer in memory.
+        last = self._for_client(last, download)
         if not download.has_ended:  # The client does not wait while the upstream's body ends.
             reply.write(last)
             last = b""
@@ -175,26 +171,33 @@ class ConvertedRoute(ForwardingRoute):
         await reply.end(last)
 
     def _keep_alive(self, download: Download) -> None:
-        loop, period, reply = asyncio.get_running_loop(), self._settings.keepalive, self._reply
-        left = self._written_at + period - loop.time()
-        if left <= 0.001:
-            # It may repeat the request's instructions and tools, and so be large enough to wait.
-            if reply.is_caught_up and not reply.write(self._relay.keepalive()):
-                download.pause()  # So that `_stream` drains it.
-            left = period
-        self._keepalive = loop.call_later(left, self._keep_alive, download)
+        # It may repeat the request's instructions and tools, and so be large enough to wait.
+        if self._reply.is_caught_up and not self._reply.write(self._relay.keepalive()):
+            download.pause()  # So that `_stream` drains it.
+        self._quiet.set(asyncio.get_running_loop().time() + self._settings.keepalive)
 
-    def _redacted(self, last_output: bytes) -> bytes:
-        """An upstream's error may quote the key that the gateway holds."""
-        failed = self._relay.stats.saw_error
-        return self._settings.secrets.redact_bytes(last_output) if failed else last_output
+    def _for_client(self, last_output: bytes, download: Download) -> bytes:
+        """A failure gains the gateway's advice, and loses any key that the upstream quoted."""
+        outcome = self._relay.outcome
+        if outcome is None or outcome.message is None:
+            return last_output
+        if advice := self._advice(download):
+            message = outcome.message.encode()
+            last_output = last_output.replace(message, b"%b %b" % (message, advice.encode()))
+        return self._settings.secrets.redact_bytes(last_output)
+
+    def _advice(self, download: Download) -> str | None:
+        """What the operator can do about a failed response that had no events at all."""
+        outcome = self._relay.outcome
+        if self._relay.stats.events or outcome is None or outcome.status == 200:
+            return None
+        # Servers mislabel good streams, so Content-Type only explains a failure, and causes none.
+        if download.response.content_type == "text/html":
+            return "The upstream sent a web page: check its base URL."
+        return _EMPTY_STREAM if outcome.reason in (Reason.TRUNCATED, Reason.BROKEN) else None
 
     async def _finish(self, download: Download) -> None:
         relay = self._relay
-        # Servers mislabel good streams, so Content-Type only explains a failure, and causes none.
-        is_page = not relay.stats.events and download.response.content_type == "text/html"
-        self._record_outcome(
-            relay, "The upstream sent a web page: check its base URL." if is_page else None
-        )
+        self._record_outcome(relay, self._advice(download))
         if self._record.status == 200:
             await download.linger(lambda chunk: not relay.feed(chunk))

@@ -7,14 +7,14 @@ four bodies pass here, so this is also where a capture taps them.
 import asyncio
 from abc import abstractmethod
 from collections.abc import Mapping, Set
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache, partial
 from typing import ClassVar
 
 from aiohttp import ClientResponse
 from aiohttp.web import BaseRequest
 
-from ...llm import Reason, Relay
+from ...llm import BrokenStreamError, Reason, Relay
 from .._errors import RefusalError
 from .._telemetry._capture import Body, Capture
 from .._telemetry._record import Record
@@ -85,7 +85,7 @@ class ForwardingRoute(Route):
         with closing(download):
             sent_keys = client_keys(response.request_info.headers)
             record.set_response(response.status, request_id(response.headers), sent_keys)
-            await self._respond(download, rules.for_client(response.headers))
+            await self._respond(download, rules.for_client(response.headers, response.status))
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -148,6 +148,19 @@ class ForwardingRoute(Route):
         if self._capture:
             self._capture.save(name, body)
         return body
+
+    async def _read_error(self, download: Download) -> tuple[bytes, bool]:
+        """The start of an HTTP error's body, and whether that is all of it."""
+        body = bytearray()
+
+        def collect(chunk: bytes) -> bool:
+            body.extend(chunk)
+            return len(body) <= MAX_ERROR_BYTES
+
+        with suppress(BrokenStreamError):  # The status is worth more than the rest of the message.
+            has_more = await download.feed(collect)
+            return bytes(body), not has_more
+        return bytes(body), False
 
     def _record_outcome(self, relay: Relay, detail: str | None = None) -> None:
         """Record how the relay ended. If it has not ended, its client has left."""

@@ -24,6 +24,9 @@ _ROUTING = {
     *("x-original-url", "x-rewrite-url"),
 }
 CREDENTIALS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "cookie"}
+_DESCRIBE_BODY = {"content-encoding", "content-length", "content-type"}
+# These are true only of the upstream's own bytes.
+BODY_HEADERS = _DESCRIBE_BODY | {"content-digest", "content-md5", "digest", "etag", "repr-digest"}
 # What the operator cannot set.
 RESERVED = _HOP_BY_HOP | _FRAMING | {"host", "accept-encoding", "content-encoding", "content-type"}
 _REQUEST_IDS = "x-request-id", "request-id", "apim-request-id", "x-amzn-requestid"
@@ -47,10 +50,12 @@ class HeaderRules:
         kept.extend(self._added)
         return kept
 
-    def for_client(self, headers: CIMultiDictProxy[str]) -> Headers:
+    def for_client(self, headers: CIMultiDictProxy[str], status: int) -> Headers:
         kept = _end_to_end(headers, self._dropped_for_client)
         if self._secrets.values:
-            kept = [(name, self._secrets.redact(value)) for name, value in kept]
+            redact = self._secrets.redact
+            # A short secret may be a word or a number that the client needs to read the body.
+            kept = [(n, v if n.lower() in _DESCRIBE_BODY else redact(v, status)) for n, v in kept]
         return Headers(kept)
 
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _NO_USAGE = (
     "warning: the upstream reported no token usage, so a client that goes by it, as Codex does, "
-    "will never compact its conversation"
+    "will never compact its conversation. Some servers, such as llama-cpp-python, report it only "
+    "with --set stream=false --set stream_options=null"
 )
 
 

@@ -1,20 +1,29 @@
-"""The route that changes no byte. It watches an event stream, to say in the log how it ended."""
+"""The route that passes a request on as it is. It watches an answer, to log how that ended.
+
+The only bytes that it ever changes are those of the gateway's own secrets, in an error.
+"""
 
 import asyncio
+from codecs import BOM_UTF8
+from contextlib import suppress
+from functools import partial
 
 from aiohttp.web import BaseRequest
 
 from ..._backend import Assembler
+from ..._http import is_event_stream
 from ...llm import BrokenStreamError, Passthrough, Reason, translate_error
+from ...llm._watcher import Watcher
+from .._errors import RefusalError
 from .._settings import Settings
 from .._transport._body import decompress
 from .._transport._download import Consumer, Download
 from ._forwarding import MAX_ERROR_BYTES, MAX_INLINE_BYTES, ForwardingRoute
-from ._headers import Headers
+from ._headers import BODY_HEADERS, Headers
 from ._model_name import model_name, model_name_near_an_end
+from ._screen import Screen
 
 _SNIFF_BYTES = 64
-_LLM_PATHS = ("/completions", "/responses", "/messages")
 _FIRST_LINES = {b"data", b"event", b"id", b"retry", None}  # None is a comment.
 
 
@@ -29,7 +38,9 @@ class TransparentRoute(ForwardingRoute):
     decompresses_response = False
 
     _relay: Passthrough
-    _head: bytes  # The start of a body that may yet prove to be a stream.
+    _head: bytes | None = None  # The start of the body, until that shows what the body is.
+    _is_watched = True
+    _screen: Screen | None = None
     _error: bytearray  # The start of an HTTP error's body.
 
     @staticmethod
@@ -41,7 +52,7 @@ class TransparentRoute(ForwardingRoute):
 
     def _is_slow_to_prepare(self, body: bytes) -> bool:
         is_large = len(body) > MAX_INLINE_BYTES
-        return is_large and self._is_for_an_llm and not model_name_near_an_end(body)
+        return is_large and self._asks_a_model and not model_name_near_an_end(body)
 
     def _decode(self, body: bytes, encoding: str) -> bytes:
         # The body goes on compressed, but the limit holds for what the upstream will unpack.
@@ -50,23 +61,29 @@ class TransparentRoute(ForwardingRoute):
 
     def _prepare(self, body: bytes) -> bytes:
         self._record_model(body)
-        self._relay = Passthrough(max_frame_bytes=self._settings.max_frame_bytes)
+        self._relay = Passthrough(
+            path=self._post_path, max_frame_bytes=self._settings.max_frame_bytes
+        )
         return body
 
     async def _respond(self, download: Download, headers: Headers) -> None:
         response, record, reply, relay = download.response, self._record, self._reply, self._relay
-        label = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-        is_readable = response.method != "HEAD" and not download.is_compressed
-        self._head, self._error = b"", bytearray()
+        has_body = response.method != "HEAD" and response.status != 304
+        if has_body and response.status >= 300 and self._settings.secrets.values:
+            return await self._pass_redacted(download, headers)
+        label = response.headers.get("Content-Type", "")
+        is_readable = has_body and not download.is_compressed
+        self._error = bytearray()
         consume: Consumer = reply.write
         if is_readable and not response.ok:
             consume = self._keep_error
         elif is_readable and response.status == 200:
-            if label == "text/event-stream":
-                record.set_stats(relay.stats, streaming=True)
-                consume = self._watch
+            if is_event_stream(label):
+                self._see_stream(download)
+                consume = self._watch_and_screen if self._screen else self._watch
             elif not label or response.method == "POST":  # A stored file may look like anything.
-                consume = self._sniff
+                self._head, download.stats = b"", relay.stats
+                consume = partial(self._sniff, download)
 
         await reply.start(response.status, headers)
         try:
@@ -75,60 +92,107 @@ class TransparentRoute(ForwardingRoute):
         except BrokenStreamError as error:
             relay.fail(error.reason)
             self._record_outcome(relay)
-            raise
+            self._flush_screen()
+            # A stall after a whole answer is no failure, unless the client expects more bytes.
+            is_whole = record.status == 200 and "Content-Length" not in headers
+            if not (is_whole and error.reason is Reason.TIMEOUT):
+                raise
         except (asyncio.CancelledError, ConnectionError):
             await self._after_client_left(relay, download)
             raise
-        if (
-            consume == self._sniff
-            and not (label or self._head.strip())
-            and response.method == "POST"
-        ):
-            record.set_stats(relay.stats, streaming=True)  # It may have been cut before it began.
-        if record.streaming:
-            if self._is_for_an_llm and self._is_empty():  # Any other feed may be empty.
-                relay.settle(Reason.TRUNCATED)
-            relay.finish()
-            self._record_outcome(relay)
-            if record.reason is Reason.TRUNCATED and download.ends_by_closing:
-                raise BrokenStreamError(Reason.TRUNCATED)
-        elif self._error:
-            record.set_error_code(translate_error(response.status, bytes(self._error)).code)
+        else:
+            self._see_end(download, is_labelled=bool(label))
         await reply.drain()
         record.set_outcome(
             response.status, Reason.COMPLETED if response.ok else Reason.UPSTREAM_ERROR
         )
         await reply.end()
 
+    async def _pass_redacted(self, download: Download, headers: Headers) -> None:
+        """An error or a redirect may quote a secret. One that does not goes on as it came."""
+        response, status = download.response, download.response.status
+        body, is_whole = await self._read_error(download)
+        plain: bytes | None = body
+        if download.is_compressed:
+            plain, encoding = None, response.headers["Content-Encoding"].lower()
+            with suppress(KeyError, RefusalError):
+                plain = decompress(body, encoding, MAX_ERROR_BYTES)
+        redacted = self._settings.secrets.redact_bytes(plain or b"", status)
+        error = translate_error(status, redacted)
+        self._record.set_error_code(error.code)
+        self._record.set_outcome(status, Reason.COMPLETED if response.ok else Reason.UPSTREAM_ERROR)
+        if redacted != plain or not is_whole:
+            # What could not be read could not be redacted, so only its message goes on.
+            is_read = is_whole and plain is not None
+            label = headers.get("Content-Type", "text/plain") if is_read else "application/json"
+            kept = Headers([(n, v) for n, v in headers.items() if n.lower() not in BODY_HEADERS])
+            return await self._reply.send(status, kept, redacted if is_read else error.body, label)
+        await self._reply.start(status, headers)
+        await self._reply.end(body)
+
+    def _see_stream(self, download: Download) -> None:
+        self._record.set_stats(self._relay.stats, streaming=True)
+        self._head, download.stats = None, self._relay.stats
+        self._start_screen(download)
+
+    def _see_end(self, download: Download, *, is_labelled: bool) -> None:
+        """The body ended by itself."""
+        record, relay, response = self._record, self._relay, download.response
+        if self._head == b"" and not is_labelled and response.method == "POST":
+            self._see_stream(download)  # It may have been cut before it began.
+        relay.finish()
+        self._flush_screen()
+        # An answer or an error may also have come as one JSON body.
+        if record.streaming or relay.stats.protocol or relay.stats.saw_error:
+            record.set_stats(relay.stats, streaming=record.streaming)
+            self._record_outcome(relay)
+            if record.reason is Reason.TRUNCATED and download.ends_by_closing:
+                raise BrokenStreamError(Reason.TRUNCATED)
+        elif self._error:
+            record.set_error_code(translate_error(response.status, bytes(self._error)).code)
+
+    def _start_screen(self, download: Download) -> None:
+        if self._settings.secrets.values:
+            has_length = "Content-Length" in download.response.headers
+            self._screen = Screen(self._settings.secrets, self._relay.stats, has_length=has_length)
+
+    def _flush_screen(self) -> None:
+        if self._screen:
+            self._reply.write(self._screen.flush())
+
     @property
-    def _is_for_an_llm(self) -> bool:
-        path = self._request.rel_url.raw_path.rstrip("/")
-        return self._request.method == "POST" and path.endswith(_LLM_PATHS)
+    def _post_path(self) -> str | None:
+        return self._request.rel_url.raw_path if self._request.method == "POST" else None
+
+    @property
+    def _asks_a_model(self) -> bool:
+        return Watcher(self._post_path).is_answer
 
     def _record_model(self, body: bytes) -> None:
         name = self._record.model or model_name_near_an_end(body)  # `_decode` may have found it.
-        if not name and self._is_for_an_llm:
+        if not name and self._asks_a_model:
             name = model_name(body)
         self._record.set_request(name)
-
-    def _is_empty(self) -> bool:
-        stats = self._relay.stats
-        return not (stats.events or stats.saw_error or stats.stopped_watching)
 
     def _watch(self, chunk: bytes) -> bool:
         return self._reply.write(self._relay.feed(chunk))
 
-    def _sniff(self, chunk: bytes) -> bool:
-        record = self._record
-        if record.streaming:
-            return self._watch(chunk)
-        if len(self._head) < _SNIFF_BYTES:
-            start = self._head + chunk
-            self._head = start[:_SNIFF_BYTES]
-            if _begins_as_a_stream(self._head):
-                record.set_stats(self._relay.stats, streaming=True)
-                self._relay.feed(start)
-        return self._reply.write(chunk)
+    def _watch_and_screen(self, chunk: bytes) -> bool:
+        self._relay.feed(chunk)
+        return self._reply.write(self._screen.feed(chunk) if self._screen else chunk)
+
+    def _sniff(self, download: Download, chunk: bytes) -> bool:
+        """Servers mislabel their streams, so the first bytes of a body say what it is."""
+        if self._head is not None:
+            self._head = head = (self._head + chunk).lstrip(BOM_UTF8).lstrip()[:_SNIFF_BYTES]
+            if _begins_as_a_stream(head):
+                self._see_stream(download)
+            elif head.startswith(b"{") or len(head) == _SNIFF_BYTES:
+                self._head = download.stats = None
+                self._is_watched = head.startswith(b"{") and self._asks_a_model
+                if self._is_watched and download.response.content_type == "application/json":
+                    self._start_screen(download)
+        return self._watch_and_screen(chunk) if self._is_watched else self._reply.write(chunk)
 
     def _keep_error(self, chunk: bytes) -> bool:
         if len(self._error) <= MAX_ERROR_BYTES:

@@ -38,7 +38,7 @@ class Captures:
     def begin(self, record: Record, client_keys: Iterable[str]) -> "Capture":
         secrets = Secrets([*self._secrets.values, *client_keys])
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{record.id}"
-        capture = Capture(self._folder / name, record.id, secrets, self.spool, self._log)
+        capture = Capture(self._folder / name, record, secrets, self.spool, self._log)
         about = {"version": 1, "route": record.route, **self._flags}
         capture.put("capture.json", secrets.redact(json.dumps(about) + "\n").encode())
         for body in get_args(Body):
@@ -47,19 +47,22 @@ class Captures:
 
 
 class Capture:
-    def __init__(self, folder: Path, id: str, secrets: Secrets, spool: Spool[Part], log: Log):
+    def __init__(
+        self, folder: Path, record: Record, secrets: Secrets, spool: Spool[Part], log: Log
+    ):
         self.folder, self.failed = folder, False
-        self._id, self._secrets, self._spool, self._log = id, secrets, spool, log
+        self._record, self._secrets, self._spool, self._log = record, secrets, spool, log
         self._held: dict[Body, bytes] = {}  # The ends of chunks, where a secret may have begun.
 
     def save(self, body: Body, data: bytes) -> None:
         """Save a whole body, or its last part."""
-        self.put(f"{body}.body", self._secrets.redact_bytes(data))
+        self.put(f"{body}.body", self._secrets.redact_bytes(data, self._record.upstream_status))
 
     def append(self, body: Body, chunk: bytes) -> None:
-        data = self._secrets.redact_bytes(self._held.get(body, b"") + chunk)
-        # No secret has white space in it, so a chunk that ends with a frame is saved whole.
-        safe = max(len(data) - (0 if data[-1:].isspace() else self._secrets.max_spelling), 0)
+        data = self._held.get(body, b"") + chunk
+        data = self._secrets.redact_bytes(data, self._record.upstream_status)
+        # A secret is on one line, so a chunk that ends with a frame is saved whole.
+        safe = max(data.rfind(b"\n") + 1, len(data) - self._secrets.reach)
         self._held[body] = data[safe:]
         self.put(f"{body}.body", data[:safe])
 
@@ -74,7 +77,7 @@ class Capture:
 
     def fail(self, why: str) -> None:
         self.failed = True
-        self._log.event("capture_failed", id=self._id, detail=why)
+        self._log.event("capture_failed", id=self._record.id, detail=why)
 
 
 def _write(parts: list[Part]) -> None:

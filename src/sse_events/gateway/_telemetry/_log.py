@@ -20,7 +20,7 @@ from ._spool import Lines
 
 _STANDARD_OUTPUT = 1
 # An id or a code. Anything else that an upstream puts in its place may be content.
-_IDENTIFIER = re.compile(r"[\w.:/=+,-]{1,128}", re.ASCII)
+_IDENTIFIER = re.compile(r"[\w.:/=+,\[\]-]{1,128}", re.ASCII)
 
 
 class Log:
@@ -43,6 +43,13 @@ class Log:
             if stats.malformed_cause and not detail:
                 place = f"Frame {stats.malformed_frame}" if stats.malformed_frame else "The body"
                 detail = f"{place}: {stats.malformed_cause}."
+        counts = stats and _rounded(stats.as_dict())
+        if code:  # An upstream may put the key that it was sent in the place of a code.
+            secrets = Secrets([*self._secrets.values, *record.client_keys])
+            code = secrets.redact(code, record.upstream_status)
+            if counts:
+                counts["error_code"] = code
+        request_id = self._secrets.redact(record.upstream_request_id or "")
         fields = {
             "id": record.id,
             "route": record.route,
@@ -53,15 +60,14 @@ class Log:
             "reason": record.reason,
             "detail": detail,
             "upstream_status": record.upstream_status,
-            "upstream_request_id": _identifier(record.upstream_request_id),
+            "upstream_request_id": _identifier(request_id),
             "upstream_error_code": _identifier(code),
             "time_to_headers": record.time_to_headers,
             "duration": record.duration,
             "dropped": record.dropped,
-            "stats": stats and _rounded(stats.as_dict()),
+            "stats": counts,
         }
-        line = self._line("request_complete", record.ended_at, fields)
-        return Secrets(record.client_keys).redact(line) if code else line
+        return self._line("request_complete", record.ended_at, fields)
 
     def _line(self, event: str, moment: float, fields: Mapping[str, object]) -> str:
         when = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

@@ -39,7 +39,7 @@ class Record:
         if not stats or self.status != 200 or stats.stopped_watching:
             return False
         # A Chat stream has them only on request, and only a converted route is sure to ask.
-        is_due = self.route == "converted" or stats.protocol == "responses"
+        is_due = self.route == "converted" or (self.streaming and stats.protocol == "responses")
         return is_due and not (stats.input_tokens or stats.total_tokens)
 
     def close(self) -> None:

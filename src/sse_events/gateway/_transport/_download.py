@@ -9,11 +9,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import cast
 
 from aiohttp import ClientResponse
 
-from ...llm import BrokenStreamError, Reason
+from ..._deadline import Deadline
+from ...llm import BrokenStreamError, Reason, Stats
 
 # Takes a chunk, and returns whether it is ready for another.
 Consumer = Callable[[bytes], bool]
@@ -59,6 +61,7 @@ class Download:
     def __init__(self, response: ClientResponse, idle_timeout: float) -> None:
         self.response = response
         self.tap: Callable[[bytes], None] | None = None  # Sees each chunk before the consumer.
+        self.stats: Stats | None = None  # Of the relay that the consumer feeds, if it feeds one.
         encoding = response.headers.get("Content-Encoding", "").lower()
         self.is_compressed = encoding not in ("", "identity")
         self._content, self._idle_timeout = response.content, idle_timeout
@@ -66,10 +69,11 @@ class Download:
         self._failure: Reason | None = None
         # While the task waits: its consumer, and a future for whether that is ready for more.
         self._waiting: tuple[Consumer, asyncio.Future[bool]] | None = None
-        self._silent_since = 0.0
         self._paused = False
-        self._silence_before_pause = 0.0
-        self._timer: asyncio.TimerHandle | None = None  # Set again when it fires, not at each read.
+        self._position: int | None = 0  # How far the answer had come when it last moved.
+        # It runs only inside `feed`, since the time that the client takes is not the upstream's.
+        self._stall = Deadline(self._loop, partial(self.fail, Reason.TIMEOUT))
+        self._patience = idle_timeout  # What was left of it when `feed` last returned.
         self._connected = False
         connection = response.connection
         if connection and (transport := connection.transport):
@@ -97,11 +101,21 @@ class Download:
     async def feed(self, consume: Consumer) -> bool:
         """Feed `consume` until it is not ready (True), or until the body ends (False).
 
-        Raises `BrokenStreamError` for a break or a silence, after every byte that came before it.
+        Raises `BrokenStreamError` for a break or a stall, after every byte that came before it.
         """
-        content = self._content
         if self.tap:
             consume = partial(_tap_first, self.tap, consume)
+        if self.has_ended:
+            return await self._feed(consume)
+        self._stall.set(self._loop.time() + self._patience)
+        try:
+            return await self._feed(consume)
+        finally:
+            self._patience = self._stall.at - self._loop.time()
+            self._stall.set(inf)
+
+    async def _feed(self, consume: Consumer) -> bool:
+        content = self._content
         while not self._failure:
             if self._paused:
                 self._paused = False
@@ -110,8 +124,9 @@ class Download:
             # Every public read raises as soon as the connection breaks, with bytes still unread.
             read = content._read_nowait if broken else content.read_nowait
             if chunk := read(_SLICE_BYTES):
-                self._silence_before_pause = 0.0
-                if not consume(chunk):
+                is_ready = consume(chunk)
+                self._see_movement()
+                if not is_ready:
                     return True
                 if len(chunk) == _SLICE_BYTES:
                     await asyncio.sleep(0)
@@ -131,11 +146,9 @@ class Download:
                     await self.feed(consume)
 
     def pause(self) -> None:
-        """Make `feed` return as if its consumer were not ready. The silence so far still counts."""
+        """Make `feed` return as if its consumer were not ready. A stall so far still counts."""
         self._paused = True
-        if self._waiting and not self._waiting[1].done():
-            self._silence_before_pause = self._loop.time() - self._silent_since
-            self._wake()
+        self._wake()
 
     def fail(self, reason: Reason) -> None:
         """Make `feed` raise, unless the whole body is already here."""
@@ -145,16 +158,11 @@ class Download:
 
     def close(self) -> None:
         """Close the connection, unless the body has ended and it is back in the pool."""
-        if self._timer:
-            self._timer.cancel()
+        self._stall.cancel()
+        del self._stall  # It refers to this object, and only the collector frees a cycle.
         self.response.close()
 
     async def _wait(self, consume: Consumer) -> bool:
-        # Time that the client took does not count as the upstream's silence.
-        silence, self._silence_before_pause = self._silence_before_pause, 0.0
-        self._silent_since = self._loop.time() - silence
-        if self._timer is None:
-            self._timer = self._loop.call_later(self._idle_timeout - silence, self._check_silence)
         woken = self._loop.create_future()
         self._waiting = consume, woken
         try:
@@ -174,8 +182,9 @@ class Download:
             return self._wake()
         try:
             if chunk := content.read_nowait():
-                self._silent_since = self._loop.time()
-                if not consume(chunk):
+                is_ready = consume(chunk)
+                self._see_movement()
+                if not is_ready:
                     return woken.set_result(False)
         except Exception as error:
             return woken.set_exception(error)
@@ -186,11 +195,9 @@ class Download:
         self._connected = False
         self._wake()
 
-    def _check_silence(self) -> None:
-        self._timer = None
-        if self._waiting and not self._waiting[1].done():
-            left = self._silent_since + self._idle_timeout - self._loop.time()
-            if left > 0.001:
-                self._timer = self._loop.call_later(left, self._check_silence)
-            else:
-                self.fail(Reason.TIMEOUT)
+    def _see_movement(self) -> None:
+        """A chunk puts off the stall if it moved the answer on, or if the body is no answer."""
+        position = self.stats.progress_frames if self.stats else None
+        if position is None or position != self._position:
+            self._position = position
+            self._stall.at = self._loop.time() + self._idle_timeout

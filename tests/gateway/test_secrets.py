@@ -1,0 +1,147 @@
+"""The gateway's own secrets reach no client, log or capture, and nothing else is changed."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+from sse_events.gateway._telemetry._redaction import Secrets
+from tests.gateway.conftest import both_routes
+from tests.gateway.process import KEY, TRANSPARENT, Gateway, ask, error_of, eventually
+from tests.gateway.upstream import JSON, SSE, Chat, whole
+
+KEYED = "--api-key-env", "KEY"
+GZIPPED = [*JSON, ("Content-Encoding", "gzip")]
+
+
+def refusal(key=KEY):
+    return json.dumps({"error": {"message": f"Bad key {key}.", "code": key}}).encode()
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "redacted"),
+    [
+        ("sk-1234", "Not sk-1234.", "Not [redacted]."),
+        ("sk-1234", r"a\nsk-1234 Bearer%20sk%2D1234", r"a\n[redacted] Bearer%20[redacted]"),
+        ("sk-1234", "task-1234 sk-12345", None),
+        ("test", "Incorrect API key provided: test.", "Incorrect API key provided: [redacted]."),
+        ("test", "/login?sig=test", "/login?sig=[redacted]"),
+        ("test", "test", "[redacted]"),
+        ("test", "The latest test failed.", None),
+        ("none", '{"prompt_cache_key":"k","tool_choice":"none"}', None),
+        ("1", '{"api_key": 1, "total_tokens":1}', None),
+        ("two words here", "Not two words here.", "Not [redacted]."),
+        ("Bearer sk-1234", "Not sk-1234.", "Not [redacted]."),
+    ],
+)
+def test_a_short_secret_is_redacted_and_ordinary_words_are_not(secret, text, redacted):
+    assert Secrets([secret]).redact(text) == (redacted or text)
+
+
+@pytest.mark.parametrize("word", ["error", "null", "key"])
+def test_a_refusal_loses_the_word_wherever_it_stands_and_keeps_its_shape(word):
+    error = {"message": f"Not {word}.", "param": None, "code": "invalid_api_key"}
+    redacted = Secrets([word]).redact(json.dumps({"error": error}), 401)
+    assert json.loads(redacted) == {"error": error | {"message": "Not [redacted]."}}
+
+
+@both_routes
+@pytest.mark.parametrize("key", ["sk-1234", "abc"])
+def test_a_short_key_is_in_no_error_header_log_or_capture(upstream, tmp_path, path, key):
+    upstream.plays(lambda turn: turn.reply(refusal(key), 401, [*JSON, ("X-Request-Id", key)]))
+    with Gateway(
+        upstream.url, "--header", f"x-api-key: {key}", "--capture", str(tmp_path)
+    ) as gateway:
+        gateway.process.stderr.readline()
+        response, line = gateway.post(path), gateway.log()
+        eventually(lambda: [file for file in tmp_path.glob("*/log.json") if file.stat().st_size])
+    assert json.loads(response.body)["error"]["message"] == "Bad key [redacted]."
+    shown = [response.body.decode(), str(response.headers), json.dumps(line)]
+    shown += [file.read_text() for file in tmp_path.glob("*/*")]
+    assert not [text for text in shown if re.search(rf"\b{key}\b", text)]
+
+
+@pytest.mark.parametrize(
+    ("status", "script"),
+    [
+        (401, lambda turn: turn.reply(refusal(), 401)),
+        (302, lambda turn: turn.reply(refusal(), 302)),
+        (500, lambda turn: turn.stream(refusal()[:35], refusal()[35:], status=500)),
+        (401, lambda turn: turn.reply(gzip.compress(refusal()), 401, GZIPPED)),
+    ],
+    ids=["whole", "redirect", "in-two-chunks", "compressed"],
+)
+def test_a_transparent_error_loses_only_the_key(gateway_with, upstream, status, script):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(script)
+    response = gateway.post(TRANSPARENT)
+    assert (response.status, response.body) == (status, refusal("[redacted]"))
+    assert "Content-Encoding" not in response.headers
+    assert gateway.ended()[0] == status
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [(b"x" * 2_000_000 + KEY.encode(), JSON), (refusal(), [("Content-Encoding", "br")])],
+    ids=["too-long", "unknown-compression"],
+)
+def test_an_error_that_cannot_be_read_whole_keeps_its_status(gateway_with, upstream, body, headers):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.reply(body, 401, headers))
+    response = gateway.post(TRANSPARENT)
+    assert KEY not in str(error_of(response))
+    assert gateway.ended() == (response.status, "upstream_error") == (401, "upstream_error")
+
+
+def test_an_error_without_a_secret_goes_on_as_it_came(gateway_with, upstream):
+    gateway, body = gateway_with(*KEYED), gzip.compress(refusal("other"))
+    upstream.plays(lambda turn: turn.reply(body, 429, GZIPPED))
+    response = gateway.post(TRANSPARENT)
+    assert (response.body, response.headers["Content-Encoding"]) == (body, "gzip")
+    assert gateway.ended() == (429, "upstream_error")
+
+
+@pytest.mark.parametrize("end", [b"\n\n", b"\r\n\r\n", b""])
+def test_an_error_inside_a_transparent_stream_is_redacted_across_reads(gateway_with, upstream, end):
+    gateway, frame = gateway_with(*KEYED), b"data: " + refusal() + end
+    inside_the_key = frame.index(KEY.encode()) + 5
+
+    def script(turn):
+        turn.start(Chat.opening + frame[:inside_the_key])
+        upstream.wait_for("read")
+        turn.send(frame[inside_the_key:], b"")
+
+    upstream.plays(script)
+    with gateway.open("POST", TRANSPARENT, ask(TRANSPARENT)) as response:
+        assert response.read(len(Chat.opening)) == Chat.opening
+        upstream.notes.put("read")
+        assert response.read() == b"data: " + refusal("[redacted]") + end
+    assert gateway.ended() == (502, "upstream_error")
+
+
+def test_an_error_in_a_200_of_a_known_length_keeps_that_length(gateway_with, upstream):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.reply(refusal()))
+    assert gateway.post(TRANSPARENT).body == refusal("*" * len(KEY))
+    assert gateway.ended() == (502, "upstream_error")
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [(whole(Chat, KEY), SSE), (json.dumps({"choices": [], "id": KEY}).encode(), JSON)],
+    ids=["stream", "body"],
+)
+def test_a_successful_transparent_body_stays_byte_for_byte(gateway_with, upstream, body, headers):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.stream(body[:-20], body[-20:], headers=headers))
+    assert gateway.post(TRANSPARENT).body == body
+    line = gateway.log()
+    assert (line["reason"], KEY in json.dumps(line)) == ("completed", False)
+
+
+def test_a_credential_in_a_set_field_is_a_secret(gateway_with, upstream):
+    gateway = gateway_with("--set", f'api_key="{KEY}"')
+    upstream.plays(lambda turn: turn.reply(refusal(), 400))
+    assert error_of(gateway.post())["message"] == "Bad key [redacted]."
+    assert gateway.ended() == (400, "upstream_error")
