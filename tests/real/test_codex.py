@@ -8,7 +8,7 @@ import pytest
 
 from tests.gateway.process import KEY, Gateway
 from tests.gateway.upstream import Chat
-from tests.real import llama, ollama
+from tests.real import llama, llama_python, ollama
 from tests.real.codex import Codex, codex_on, documented
 from tests.real.script import answer, call, play, requests_to, thought
 
@@ -221,6 +221,29 @@ def test_the_documented_set_up_for_ollama_runs_a_command_with_the_whole_context(
     context = json.loads(documented("json"))["models"][0]["context_window"]
     assert re.search(rf"num_ctx +{context}\b", parameters)
     assert re.search(r"my-model.* 8192 ", running)  # The tiny model's most. The default is 4096.
+
+
+def test_the_documented_set_up_for_llama_cpp_python_runs_a_command(tmp_path):
+    arguments, flags = llama_python.documented_commands()
+    llama_python.prepare(tmp_path)
+    codex = Codex(tmp_path, None, [])
+    (codex.project / "weather.txt").write_text("Sunny and warm.\n")
+    with (
+        llama_python.serve(tmp_path, *arguments, port=8080) as url,
+        Gateway(url, *flags, *llama_python.PREDICTABLE),
+    ):
+        run = codex.ask("Call exec_command with `cat weather.txt`")
+    assert run.succeeded
+    assert [item["type"] for item in run.items] == ["command_execution", "agent_message"]
+    assert run.said == ["Sunny and warm."]
+
+
+@pytest.mark.parametrize("search", ["cached", "live"])
+def test_codex_works_with_the_web_search_that_it_offers_unasked(upstream, tmp_path, search):
+    play(upstream, answer("Hello."))
+    with codex_on(upstream.url, tmp_path, settings=[f"web_search='{search}'"]) as (codex, gateway):
+        assert codex.ask("Greet me.").said == ["Hello."]
+        assert "tools.web_search" in gateway.log()["dropped"]
 
 
 def test_the_documented_settings_halve_the_first_prompt(upstream, tmp_path):
