@@ -20,6 +20,7 @@ from sse_events.llm._responses._reader import _HANDLERS
 from tests.llm.answer.drive import answer_of, read
 from tests.llm.anthropic import wire as claude
 from tests.llm.gemini import wire as gemini
+from tests.llm.interactions import wire as steps
 from tests.llm.wire import DONE, chunk, event, lifecycle, message, text_delta
 
 
@@ -121,14 +122,16 @@ RESPONSES_REASONS = decide(
 )
 ERROR_CODES = decide(
     passing="""server_error rate_limit_exceeded vector_store_timeout
-        rate_limit_error timeout_error api_error overloaded_error conflict_error""",
+        rate_limit_error timeout_error api_error overloaded_error conflict_error
+        service_unavailable deadline_exceeded""",
     lasting="""invalid_prompt data_residency_mismatch bio_policy misalignment_policy_violation
         invalid_image invalid_image_format invalid_base64_image invalid_image_url invalid_image_mode
         image_too_large image_too_small image_parse_error image_content_policy_violation
         image_file_too_large unsupported_image_media_type empty_image_file
         failed_to_download_image image_file_not_found
         invalid_request_error authentication_error billing_error permission_error not_found_error
-        memory_precondition_failed_error memory_path_conflict_error""",
+        memory_precondition_failed_error memory_path_conflict_error
+        parameter_unknown out_of_range failed_precondition model_not_found quota_exceeded""",
 )
 
 ANTHROPIC_EVENTS = decide(
@@ -201,6 +204,17 @@ INTERACTIONS_DELTAS = decide(
     history=_SERVER_TOOLS,
     the_sdks_own="UNKNOWN",
 )
+INTERACTIONS_ANNOTATIONS = decide(
+    citation="url_citation file_citation place_citation",
+    history="audio_timing word_info speech_metadata",
+    the_sdks_own="UNKNOWN",
+)
+INTERACTIONS_STATUSES = decide(
+    none="queued in_progress",
+    stop="completed requires_action idle",
+    length="incomplete budget_exceeded requires_continuation",
+    fails="failed cancelled",
+)
 
 IN_THE_SDKS = {
     "Chat's fields": (
@@ -242,6 +256,14 @@ IN_THE_SDKS = {
     ),
     "Interactions' steps": (values(interactions.Step, "type"), INTERACTIONS_STEPS),
     "Interactions' deltas": (values(interactions.StepDeltaData, "type"), INTERACTIONS_DELTAS),
+    "Interactions' annotations": (
+        values(interactions.Annotation, "type"),
+        INTERACTIONS_ANNOTATIONS,
+    ),
+    "Interactions' statuses": (
+        values(interactions.InteractionSSEEvent, "interaction", "status"),
+        INTERACTIONS_STATUSES,
+    ),
 }
 
 
@@ -330,3 +352,37 @@ def test_each_other_part_is_history(name):
     part = {genai.types.Part.model_fields[name].alias: {"a": 1}}
     answer = answer_of(gemini.chunk(part, "a", finish="STOP"))
     assert answer.history[0]["parts"] == [part, {"text": "a"}]
+
+
+@each_of(INTERACTIONS_STATUSES, "stop", "length", "fails")
+def test_each_status_of_interactions_ends_as_decided(name):
+    assert ending(steps.BEGIN, steps.SAYS, steps.end(name)) == INTERACTIONS_STATUSES[name]
+
+
+@each_of(INTERACTIONS_STEPS, "history")
+def test_each_other_step_is_history_with_its_deltas(name):
+    step = steps.start(0, name, id="s"), steps.delta(0, name, signature="c2ln")
+    answer = answer_of(steps.BEGIN, *step, steps.SAYS, steps.end())
+    assert (answer.history[0], answer.calls) == ({"type": name, "id": "s", "signature": "c2ln"}, [])
+
+
+@each_of(INTERACTIONS_DELTAS, "media")
+def test_each_delta_of_media_is_media(name):
+    answer = answer_of(steps.BEGIN, steps.SAYS, steps.delta(1, name, data="YQ=="), steps.end())
+    assert [each.data for each in answer.media] == [b"a"]
+
+
+@each_of(INTERACTIONS_ANNOTATIONS, "citation", "history")
+def test_each_annotation_of_interactions_is_history_and_may_be_a_citation(name):
+    annotated = steps.delta(1, "text_annotation_delta", annotations=[{"type": name}])
+    answer = answer_of(steps.BEGIN, steps.SAYS, annotated, steps.end())
+    assert answer.history[0]["content"][0]["annotations"] == [{"type": name}]
+    assert len(answer.citations) == (INTERACTIONS_ANNOTATIONS[name] == "citation")
+
+
+def test_the_annotations_of_an_image_are_history():
+    image = steps.delta(1, "image", data="YQ==")
+    annotated = steps.delta(1, "image_annotation_delta", annotations=[{"type": "url_citation"}])
+    answer = answer_of(steps.BEGIN, steps.SAYS, image, annotated, steps.end())
+    assert answer.history[0]["content"][1]["annotations"] == [{"type": "url_citation"}]
+    assert "annotations" not in answer.history[0]

@@ -4,50 +4,25 @@ import pytest
 from google.genai import interactions as sdk
 from pydantic import TypeAdapter
 
-from sse_events import encode
 from sse_events.llm import Passthrough, Reason, Usage
 from sse_events.llm._watcher import Watcher
 from tests.llm.answer.drive import answer_of, read
 from tests.llm.answer_parity import check_goes_fast, check_parity, check_smuggling, moves
 from tests.llm.ending.parties import WHOLE, verdict
+from tests.llm.interactions.wire import (
+    BEGIN,
+    CALL,
+    SAYS,
+    THOUGHT,
+    arguments,
+    delta,
+    end,
+    event,
+    start,
+    text,
+)
 from tests.llm.wire import DONE, payloads, run, sse
 from tests.shared import shared_files
-
-
-def event(kind, **fields):
-    return encode(json.dumps({**fields, "event_type": kind}), event=kind)
-
-
-def start(index, type, **fields):
-    return event("step.start", index=index, step={"type": type, **fields})
-
-
-def delta(index, type, **fields):
-    return event("step.delta", index=index, delta={"type": type, **fields})
-
-
-def end(status="completed", **fields):
-    return event("interaction.completed", interaction={"id": "i", "status": status, **fields})
-
-
-def text(value):
-    return {"type": "text", "text": value}
-
-
-BEGIN = event("interaction.created", interaction={"id": "i", "status": "in_progress", "model": "m"})
-THOUGHT = sse(
-    start(0, "thought"),
-    delta(0, "thought_summary", content=text("H")),
-    delta(0, "thought_summary", content=text("m")),
-    delta(0, "thought_signature", signature="c2ln"),
-    delta(0, "thought_signature", signature=""),
-)
-SAYS = start(1, "model_output") + delta(1, "text", text="Hi")
-CALL = start(2, "function_call", id="c", name="f", arguments={}, signature="")
-
-
-def arguments(*pieces):
-    return sse(*(delta(2, "arguments_delta", arguments=piece) for piece in pieces))
 
 
 def test_a_turn_goes_back_as_its_steps_with_the_results_of_its_calls():

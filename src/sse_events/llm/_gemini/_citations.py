@@ -1,13 +1,13 @@
 """The sources of a Gemini answer: what it was grounded in, and what it recited."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 
 from msgspec import convert
 
 from .._json._codec import dumps, pick
 from .._json._wire import Object
 from .._output._limits import OutputLimit
+from .._output._offsets import characters_before
 from .._output._verbatim import Fields, build, first_string
 from .._output._writer import Writer
 from ._shapes import Candidate, Segment, Support
@@ -15,7 +15,6 @@ from ._shapes import Candidate, Segment, Support
 Span = tuple[int, int]
 # Each citation's `raw` repeats its support's list of chunks, so a longer list is left out.
 _MAX_LISTED = 64
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # In UTF-8, every other byte starts a character.
 
 
 class Sources:
@@ -47,7 +46,7 @@ class Sources:
         utf8 = text.encode()
         cited = list(self._cited())
         spans = list(_locate(utf8, [segment for _, _, segment in cited]))
-        characters = _characters(utf8, {offset for span in spans for offset in span or ()})
+        characters = characters_before(utf8, {offset for span in spans for offset in span or ()})
         for (raw, source, _), span in zip(cited, spans, strict=True):
             start, end = (characters[span[0]], characters[span[1]]) if span else (None, None)
             url, title = first_string(source, "uri", "sourceUri"), first_string(source, "title")
@@ -98,12 +97,3 @@ def _locate(utf8: bytes, segments: list[Segment | None]) -> Iterator[Span | None
             end, may_search = start + len(quote), start >= 0
         after = max(after, start) if start <= len(utf8) else after
         yield (start, end) if 0 <= start < end <= len(utf8) else None
-
-
-def _characters(utf8: bytes, offsets: set[int]) -> dict[int, int]:
-    """How many characters come before each offset in bytes."""
-    counts = {0: 0}
-    for before, offset in pairwise(sorted({0, *offsets})):
-        starts = utf8[before:offset].translate(None, _CONTINUATION_BYTES)
-        counts[offset] = counts[before] + len(starts)
-    return counts

@@ -25,13 +25,9 @@ from ._shapes import DELTA_SHAPE, Event
 from ._steps import LISTS, Part, Step, history
 
 _MEDIA = ("image", "audio", "video", "document")
-_NEED_MORE = (
-    None,
-    "",
-    "message",
-    "step.start",
-    "step.delta",
-)  # An event of another type is skipped.
+_ANNOTATIONS = ("text_annotation_delta", "image_annotation_delta")
+# An event of any other type is skipped.
+_NEED_MORE = (None, "", "message", "step.start", "step.delta")
 _FIELDS = Decoder(Fields)
 _EMPTY = Raw(b'""')
 
@@ -123,7 +119,7 @@ class InteractionsReader(AnswerReader):
         if kind == "arguments_delta" and step.call:
             if text := string(delta, "arguments"):
                 self._send(DELTA_SHAPE, step.call.arguments.add, text)
-        elif step.type in LISTS and kind in ("text", "text_annotation_delta", *_MEDIA):
+        elif step.type in LISTS and kind in ("text", *_ANNOTATIONS, *_MEDIA):
             self._add_part(step, delta)
         elif step.type in LISTS and kind == "thought_summary":
             if not is_empty(content := delta.get("content", Raw(b"null"))):
