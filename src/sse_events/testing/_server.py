@@ -129,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.title(): value for name, value in response.headers.items()}
         headers |= {"Transfer-Encoding": "chunked"} if is_chunked else {"Connection": "close"}
         if _LOCAL_PAGE.fullmatch(origin := self.headers.get("Origin", "")):
-            headers["Access-Control-Allow-Origin"] = origin
+            headers |= {"Access-Control-Allow-Origin": origin, "Access-Control-Expose-Headers": "*"}
         self.send_response(response.status)
         for header in headers.items():
             self.send_header(*header)
