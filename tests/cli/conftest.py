@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from collections import deque
 from contextlib import ExitStack
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 
-from sse_events.cli import main
+from sse_events.cli import _inspect, main
 
 
 class Ran(NamedTuple):
@@ -49,3 +51,28 @@ def spawn():
             return process
 
         yield start
+
+
+@pytest.fixture
+def paced(monkeypatch):
+    """Scripts what `inspect` reads. Each read is a time, and a chunk or None for the end."""
+
+    def script(*reads, is_endless=False):
+        reads = deque(reads if is_endless else [*reads, (reads[-1][0], None)])
+        clock = SimpleNamespace(now=0.0)
+
+        def take(until):
+            if not reads or reads[0][0] > until:
+                clock.now = until
+                raise TimeoutError
+            return reads.popleft()
+
+        reader = SimpleNamespace(take=take, now=lambda: clock.now)
+        monkeypatch.setattr(_inspect, "ReadAhead", lambda chunks: reader)
+
+    return script
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")

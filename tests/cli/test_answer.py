@@ -5,10 +5,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from sse_events.cli import _answer, _inspect, _shell
+from sse_events.cli import _answer, _shell
 from tests.llm.answer.protocols import each_protocol
 from tests.llm.gemini import wire as gemini
-from tests.llm.wire import DONE, USAGE, call, chunk, lifecycle, sse, text_delta
+from tests.llm.wire import (
+    DONE,
+    USAGE,
+    call,
+    chunk,
+    event,
+    function_call,
+    lifecycle,
+    sse,
+    text_delta,
+)
 
 ANSWER = "inspect", "--answer"
 # A joined emoji, a new one, Persian with a non-joiner, and French and Japanese spaces.
@@ -17,21 +27,20 @@ ORDINARY = (
 )
 
 
-def paced(monkeypatch, *reads):
+def reads(*timed):
     """Each read is a time and its payloads."""
-    arrivals = [(time, sse(*payloads)) for time, *payloads in reads]
-    monkeypatch.setattr(_inspect, "read_ahead", lambda path: arrivals)
+    return [(time, sse(*payloads)) for time, *payloads in timed]
 
 
-def test_the_text_is_followed_by_the_calls_the_ending_and_the_speed(cli, monkeypatch):
-    paced(
-        monkeypatch,
+def test_the_text_is_followed_by_the_calls_the_ending_and_the_speed(cli, paced):
+    timed = reads(
         (0.1, chunk(role="assistant")),
         (0.5, chunk(reasoning="Hm.")),
         (1.0, chunk(content="Hel"), chunk(content="lo")),
         (2.5, call(0, "a", "f", '{"x":\n1}')),
         (9.0, chunk("tool_calls", top={"usage": USAGE}), DONE),
     )
+    paced(*timed)
     assert cli(*ANSWER) == (
         0,
         b"[reasoning]\nHm.\n[text]\nHello\n\n"
@@ -51,10 +60,8 @@ def test_the_text_is_followed_by_the_calls_the_ending_and_the_speed(cli, monkeyp
         ({"output_tokens": 108, "output_tokens_details": {"reasoning_tokens": 100}}, b"2.0 tokens"),
     ],
 )
-def test_the_speed_counts_only_what_was_streamed(cli, monkeypatch, usage, speed):
-    paced(
-        monkeypatch, (1, text_delta("a")), (3, text_delta("b"), lifecycle("completed", usage=usage))
-    )
+def test_the_speed_counts_only_what_was_streamed(cli, paced, usage, speed):
+    paced(*reads((1, text_delta("a")), (3, text_delta("b"), lifecycle("completed", usage=usage))))
     assert cli(*ANSWER).out.endswith(b"speed: %b a second\n" % speed)
 
 
@@ -63,7 +70,7 @@ def test_the_speed_counts_only_what_was_streamed(cli, monkeypatch, usage, speed)
     [
         (sse({"error": {"message": "Busy\x1b", "code": "c"}}), r"upstream_error: Busy\x1b (c)"),
         (b"", "truncated"),
-        (b"data: [DONE]\n", "no blank line"),
+        (b"data: {", "ended inside a frame"),
         (sse(chunk(content="x" * 999)), "--max-frame-bytes"),
     ],
 )
@@ -123,17 +130,16 @@ def test_a_terminal_gets_prose_as_it_was_written(cli, monkeypatch, pieces, shown
 def test_a_read_is_timed_when_it_comes_and_not_when_it_is_taken(monkeypatch):
     clock, has_read = SimpleNamespace(now=100.0), threading.Event()
 
-    def read_chunks(path):
+    def chunks():
         clock.now = 100.5
         yield b"a"
         has_read.set()
 
     monkeypatch.setattr(_shell, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(_shell, "read_chunks", read_chunks)
-    reads = _shell.read_ahead("-")
+    reader = _shell.ReadAhead(chunks())
     assert has_read.wait(60)
     clock.now = 200.0
-    assert list(reads) == [(0.5, b"a")]
+    assert reader.take(0) == (0.5, b"a")
 
 
 def test_a_file_that_cannot_be_read_is_named(cli, tmp_path):
@@ -150,6 +156,19 @@ def test_every_protocol_is_read(cli, protocol):
         b"Hi\n\ncall: get_weather({}), id id_1\nfinish reason: tool_calls\n"
         b"usage: input_tokens 7, output_tokens 5"
     ) in out
+
+
+def test_a_call_is_shown_with_its_namespace(cli):
+    item = function_call("c", "find") | {"namespace": "crm", "arguments": "{}"}
+    stream = sse(event("output_item.done", output_index=0, item=item), lifecycle("completed"))
+    assert b"call: crm.find({}), id c\n" in cli(*ANSWER, stream).out
+
+
+def test_media_are_listed_and_their_bytes_are_not_printed(cli):
+    urls = "data:image/png;base64,G1sySg==", "https://a.example/b\x1b"
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    out = cli(*ANSWER, sse(chunk(images=images), chunk("stop"), DONE)).out
+    assert b"media: image/png, 4 bytes\nmedia: image/*, https://a.example/b\\x1b\n" in out
 
 
 def test_each_source_and_the_cost_are_shown_as_text(cli):
@@ -182,29 +201,36 @@ def test_a_second_answer_is_noted(cli, monkeypatch, command, line_end, read_byte
 
 
 @COMMANDS
-def test_also_in_a_pipe_that_stays_open(spawn, command):
+def test_a_second_answer_is_noted_in_a_pipe_that_stays_open(spawn, command):
     process = spawn(*command)
     process.stdin.write(FIRST + SECOND)
     assert (process.wait(60), process.stderr.read().decode()) == (0, ANOTHER)
 
 
 def chat_answer(text, id):
-    return sse(chunk(content=text, top={"id": id}), chunk("stop", top={"id": id}))
+    deltas = {"role": "assistant"}, {"content": text}
+    return sse(*(chunk(**each, top={"id": id}) for each in deltas), chunk("stop", top={"id": id}))
 
 
 def gemini_answer(text, id):
-    return sse(gemini.chunk({"text": text}, finish="STOP") | {"responseId": id})
+    chunks = gemini.chunk({"text": text}), gemini.chunk({"text": ""}, finish="STOP")
+    return sse(*(each | {"responseId": id} for each in chunks))
+
+
+@COMMANDS
+def test_a_second_answer_before_the_firsts_done_is_the_judges_failure(cli, command):
+    status, out, err = cli(*command, chat_answer("First", "a") + chat_answer("Second", "b"))
+    assert (status, b"Second" in out, "A second answer began" in err) == (1, False, True)
 
 
 @pytest.mark.parametrize(
     "capture",
     [
-        chat_answer("First", "a") + chat_answer("Second", "b"),
         gemini_answer("First", "a") + gemini_answer("Second", "b"),
         FIRST + sse(chunk("length"), DONE),
         FIRST + sse(DONE) + SECOND,
     ],
-    ids=["Chat with no [DONE]", "Gemini", "an empty one", "after a spare [DONE]"],
+    ids=["Gemini", "an empty one", "after a spare [DONE]"],
 )
 def test_a_second_answer_of_any_kind_is_noted(cli, capture):
     status, out, err = cli(*ANSWER, capture)

@@ -138,7 +138,8 @@ def test_a_folder_must_be_a_capture_and_agree_with_the_flags(cli, folder, tmp_pa
     assert cli(*TO_CHAT, folder()).status == 2
 
 
-def test_a_url_is_answered_with_the_curl_pipe(cli):
-    status, _, err = cli(*TO_CHAT, "http://example.com/v1")
-    assert status == 1
-    assert "curl -sN http://example.com/v1 | sse-events convert --from responses --to chat" in err
+@pytest.mark.parametrize("command", [TO_CHAT, ("bench",), ("serve",)], ids=lambda c: c[0])
+def test_a_url_is_answered_with_the_curl_pipe_and_not_quoted(cli, command):
+    status, _, err = cli(*command, "http://127.0.0.1/v1?key=secret")
+    assert (status, "secret" in err) == (1, False)
+    assert f"curl -sN URL | sse-events {' '.join(command)}" in err

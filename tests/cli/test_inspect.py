@@ -3,11 +3,9 @@ import io
 import json
 import tracemalloc
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from sse_events.cli import _inspect
 from tests import reference
 from tests.reference import BOM
 from tests.shared import shared_files
@@ -72,7 +70,7 @@ def test_a_recording_passes_through_or_fails_as_it_should(cli, path):
 
 @pytest.mark.parametrize(
     "stream",
-    [b"", b"\n\n", b": only a comment\n\n", b"HTTP/1.1 200 OK\r\nA: b\r\n\r\ndata: x\n\n"],
+    [b"\n\n", b": only a comment\n\n", b"A: b\r\n\r\ndata: x\n\n"],
 )
 def test_a_stream_needs_no_event_and_may_start_with_unknown_fields(cli, stream):
     assert cli("inspect", stream).status == 0
@@ -108,7 +106,6 @@ FOREIGN = {
     "a binary event stream": (b"\0\0\0\xb5\0\0\0K\x9c\x1e\xf3\x07\x0b:secret", "binary"),
     "JSON past the limit": (b'{"a": "secret"}\n' * 100, "JSON"),
     "HTML": (b"<!doctype html>\n\n<p>secret</p>\n\n", "HTML"),
-    "headers and an error": (b'HTTP/2 401\r\na: secret\r\n\r\n{"error": 1}', "HTTP headers"),
     "gzip": (gzip.compress(b"data: secret\n\n", mtime=0), "gzip"),
     "prose": (b"secret upstream error\n", "no data, event, id or retry field"),
     **{
@@ -127,19 +124,6 @@ def test_what_is_not_an_event_stream_is_named_but_not_quoted(cli, body, cause):
     assert "secret" not in err
 
 
-@pytest.mark.parametrize(
-    ("args", "piped"),
-    [
-        (["inspect"], "inspect"),
-        (["bench"], "bench -"),
-    ],
-)
-def test_a_url_is_answered_with_the_curl_pipe(cli, args, piped):
-    status, _, err = cli(*args, "https://example.com/feed?a=1&b")
-    assert status == 1
-    assert f"curl -sN 'https://example.com/feed?a=1&b' | sse-events {piped}" in err
-
-
 @pytest.mark.parametrize("view", ["--raw", "--data", "--json", "--times"])
 @pytest.mark.slow
 def test_a_flood_of_comments_costs_a_small_multiple_of_its_frame(cli, view):
@@ -153,27 +137,16 @@ def test_a_flood_of_comments_costs_a_small_multiple_of_its_frame(cli, view):
         tracemalloc.stop()
 
 
-@pytest.fixture
-def paced(monkeypatch):
-    """Reads that come half a second in, and 2 s in with two frames."""
-    clock = SimpleNamespace(now=100.0)
-
-    def read_chunks(path):
-        for time, chunk in (0.2, b"da"), (0.5, b"ta: a\n\n"), (2.0, b": b\n\ndata: c\n\n"):
-            clock.now = 100 + time
-            yield chunk
-
-    monkeypatch.setattr(_inspect, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(_inspect, "read_chunks", read_chunks)
+READS = (0.2, b"da"), (0.5, b"ta: a\n\n"), (2.0, b": b\n\ndata: c\n\n")
 
 
-@pytest.mark.usefixtures("paced")
-def test_times_say_when_each_frame_was_complete_and_the_gap_before_it(cli):
+def test_times_say_when_each_frame_was_complete_and_the_gap_before_it(cli, paced):
+    paced(*READS)
     assert b"5 bytes, at 2.000 s (+1500.0 ms)\n  : b\n" in cli("inspect", "--times").out
 
 
-@pytest.mark.usefixtures("paced")
-def test_times_in_json_are_seconds(cli):
+def test_times_in_json_are_seconds(cli, paced):
+    paced(*READS)
     records = map(json.loads, io.BytesIO(cli("inspect", "--times", "--json").out))
     assert [(each["time"], each["gap"]) for each in records] == [(0.5, 0.5), (2, 1.5), (2, 0)]
 

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import sse_events
@@ -109,7 +110,8 @@ def test_the_installed_script_names_its_backend():
     [(["inspect"], b"data: a"), (["bench", "--seconds", "0"], b"Not installed: ")],
     ids=["inspect", "bench"],
 )
-def test_a_command_works_with_nothing_else_installed(tmp_path, args, shown):
-    shutil.copytree(Path(sse_events.__file__).parent, tmp_path / "sse_events")
+def test_a_command_works_with_only_msgspec_installed(tmp_path, args, shown):
+    for package in sse_events, msgspec:
+        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
     command = [sys.executable, "-S", "-m", "sse_events", *args]  # -S: no site-packages.
     assert shown in subprocess.check_output(command, cwd=tmp_path, input=b"data: a\n\n")

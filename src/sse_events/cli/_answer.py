@@ -2,17 +2,14 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .._controls import spell_controls
-from .._errors import IncompleteStreamError
 from .._streams._sync import Stream
-from ..llm import Answer, AnswerError, AnswerStream, Citation, Delta, Reason
-from ._capture import ends_inside_frame, refuse_other_formats
+from ..llm import Answer, AnswerStream, Citation, Delta, Media
 from ._first_answer import FirstAnswer
-from ._shell import CommandError, is_terminal, write_as_is
-
-Reads = Iterable[tuple[float, bytes]]  # Pairs of an arrival time and a chunk.
+from ._shell import is_terminal, plural, write_as_is
+from ._trace import Trace
 
 
 def _printable(text: str) -> str:
@@ -22,6 +19,11 @@ def _printable(text: str) -> str:
 def _source(citation: Citation) -> str:
     named = filter(None, (citation.title, citation.url))
     return ", ".join(dict.fromkeys(named)) or json.dumps(citation.raw, ensure_ascii=False)
+
+
+def _media(media: Media) -> str:
+    where = media.url or plural(len(media.data or b""), "byte")
+    return f"{media.mime_type}, {where}"
 
 
 def _costs(raw_usage: dict[str, object]) -> list[str]:
@@ -37,7 +39,6 @@ class _Transcript:
     """Prints deltas, and times them by the reads that brought them."""
 
     def __init__(self) -> None:
-        self._arrived = 0.0
         self._first = self._last = 0.0
         self._deltas = 0
         self._timed_deltas = 0  # Those that came after the first one's read.
@@ -45,16 +46,12 @@ class _Transcript:
         self._in_line = False
         self._held = ""  # A CR, until the next delta shows whether it starts a CRLF.
 
-    def read(self, reads: Reads) -> Iterator[bytes]:
-        for self._arrived, chunk in reads:
-            yield chunk
-
-    def show(self, delta: Delta) -> None:
+    def show(self, delta: Delta, arrived: float) -> None:
         if not self._deltas:
-            self._first = self._arrived
-        self._last = self._arrived
+            self._first = arrived
+        self._last = arrived
         self._deltas += 1
-        self._timed_deltas += self._arrived > self._first
+        self._timed_deltas += arrived > self._first
         if delta.kind == "arguments":
             return  # A call is shown once it is whole.
         if delta.kind != self._kind:
@@ -78,7 +75,10 @@ class _Transcript:
         for call in answer.calls:
             # Its further lines are indented, so that none can pass for one of ours.
             arguments = _printable(call.arguments).replace("\n", "\n  ")
-            yield f"call: {spell_controls(call.name)}({arguments}), id {spell_controls(call.id)}"
+            name = f"{call.namespace}.{call.name}" if call.namespace else call.name
+            yield f"call: {spell_controls(name)}({arguments}), id {spell_controls(call.id)}"
+        for media in answer.media:
+            yield f"media: {spell_controls(_media(media))}"
         for source in dict.fromkeys(map(_source, answer.citations)):
             yield f"citation: {spell_controls(source)}"
         yield f"finish reason: {answer.finish_reason}"
@@ -104,29 +104,18 @@ class _Transcript:
         return f"{rate * tokens / self._deltas:,.1f} tokens a second"
 
 
-def show_answer(args: argparse.Namespace, reads: Reads) -> None:
+def show_answer(args: argparse.Namespace, trace: Trace) -> None:
     transcript = _Transcript()
     limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
-    source = FirstAnswer(transcript.read(reads), args.file, args)
+    source = FirstAnswer(iter(trace), args.file, args)
     try:
-        with AnswerStream(Stream(source, **limits)) as stream:
+        # The trace ends a stalled answer, since only it can stop waiting for a read.
+        with AnswerStream(Stream(source, **limits), idle_timeout=None) as stream:
             for delta in stream:
-                transcript.show(delta)
+                transcript.show(delta, trace.time)
             answer = stream.answer()
-    except AnswerError as error:
+    finally:
         transcript.end_line()
-        raise CommandError(_explain(error, source.head)) from None
-    transcript.end_line()
     lines = ["", *transcript.summary(answer), ""]
-    write_as_is("\n".join(lines).encode())
+    write_as_is(trace.response.redact("\n".join(lines).encode()))
     source.note_another()
-
-
-def _explain(error: AnswerError, head: bytes) -> str:
-    if error.reason is not Reason.UPSTREAM_ERROR:
-        refuse_other_formats(head)
-    if isinstance(cause := error.__cause__, IncompleteStreamError):
-        return f"{error.reason}: {ends_inside_frame(cause.discarded_bytes)}"
-    if error.reason is Reason.SIZE_LIMIT:
-        return f"{error} --max-frame-bytes and --max-line-bytes set it."
-    return str(error)

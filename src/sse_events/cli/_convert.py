@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ._capture import ends_inside_frame, refuse_other_formats
-from ._shell import CommandError, UsageError, add_input, add_limits, needs_extra, read_chunks, write
+from ._capture import EMPTY, ends_inside_frame, refuse_other_formats
+from ._shell import CommandError, UsageError, add_limits, read_chunks, write
 
 if TYPE_CHECKING:
     from ..llm import Reason, Relay
@@ -14,8 +14,8 @@ PROTOCOLS = ("chat", "responses")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_input(parser)
     add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", default="-", help="standard input if absent or -")
     add("--from", dest="source", choices=PROTOCOLS, help="the input's protocol")
     add("--to", dest="target", choices=PROTOCOLS, help="the output's protocol")
     add_limits(parser)
@@ -27,9 +27,8 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError("--from and --to are required, unless FILE is a gateway's capture folder")
     if args.source and args.source == args.target:
         raise UsageError("--from and --to must differ")
-    with needs_extra("llm"):
-        from ..llm import ChatToResponses, ResponsesToChat
-        from ._replay import load
+    from ..llm import ChatToResponses, ResponsesToChat
+    from ._replay import load
 
     limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
     if is_folder:
@@ -61,7 +60,9 @@ def _convert(
 
     if relay.outcome and (message := relay.outcome.message):
         reason, stats = relay.outcome.reason, relay.stats
-        if not (stats.events or stats.saw_error):
+        if not (chunks.head or interruption):
+            raise CommandError(EMPTY)
+        if not stats.saw_error:
             refuse_other_formats(chunks.head)
         # In these two cases the frame at fault was never counted.
         if reason is Reason.SIZE_LIMIT:
@@ -71,7 +72,7 @@ def _convert(
             cause = ends_inside_frame(stats.discarded_bytes)
             raise CommandError(f"{reason} at frame {stats.frames + 1}: {cause}")
         if reason is Reason.MALFORMED and stats.malformed_cause:
-            message = f"{message.removesuffix('.')}: {stats.malformed_cause}."
+            message = f"{message.removesuffix('.')}: {stats.malformed_cause.removesuffix('.')}."
         unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model
         hint = f" Is the input a {source} stream?" if unrecognised else ""
         raise CommandError(f"{reason} at frame {stats.frames}: {message}{hint}")

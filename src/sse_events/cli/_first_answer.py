@@ -1,9 +1,7 @@
 """The input of a command that reads one answer, and says so if another follows it."""
 
 import argparse
-import json
 import os
-import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,42 +13,6 @@ from .._streams._sync import Stream
 from ..llm import AnswerStream
 from ._capture import HEAD_BYTES
 from ._shell import note
-
-_has_finish_reason = re.compile(rb'"finish(?:_r|R)eason"\s*:\s*"[^"]').search
-
-
-def _id_and_output(data: bytes) -> tuple[str, bool]:
-    """The id of a Chat or Gemini chunk, and whether the model says anything in it."""
-    with suppress(ValueError, RecursionError):
-        match json.loads(data):
-            case {"id": str(id), "choices": [{"delta": dict(delta)}, *_]}:
-                return id, any(value for name, value in delta.items() if name != "role")
-            case {"responseId": str(id), "candidates": [dict(candidate), *_]}:
-                return id, "content" in candidate
-    return "", False
-
-
-class _Boundary:
-    """Finds the second answer where the first has no terminal: Gemini's, or Chat's with no [DONE].
-
-    It is output under a new id, after a finish reason.
-    """
-
-    def __init__(self) -> None:
-        self._previous = b""
-        self._finished_id = ""
-
-    def is_before(self, data: bytes) -> bool:
-        if self._finished_id:
-            id, has_output = _id_and_output(data)
-            return has_output and id not in ("", self._finished_id)
-        if _has_finish_reason(data):
-            id, _ = _id_and_output(data)
-            # Some Chat servers give each chunk an id of its own, which then tells nothing.
-            if b'"responseId"' in data or id == _id_and_output(self._previous)[0]:
-                self._finished_id = id
-        self._previous = data
-        return False
 
 
 class FirstAnswer:
@@ -65,7 +27,7 @@ class FirstAnswer:
         self._unframed = bytearray()  # All that has come after those.
 
     def __iter__(self) -> Iterator[bytes]:
-        frames, boundary = self._frames, _Boundary()
+        frames = self._frames
         for chunk in self._chunks:
             self.head += chunk[: HEAD_BYTES - len(self.head)]
             self._unframed += chunk
@@ -73,8 +35,7 @@ class FirstAnswer:
                 frames.extend(self._assembler.feed(chunk))
             del self._unframed[: sum(len(frame.raw) for frame in frames)]
             while frames:
-                if (data := frames[0].data) and boundary.is_before(data):
-                    return
+                data = frames[0].data
                 piece = [frames.popleft().raw]
                 while frames and not (data or frames[0].data):  # There may be millions of these.
                     piece.append(frames.popleft().raw)

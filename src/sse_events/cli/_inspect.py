@@ -1,26 +1,35 @@
-"""Show each frame of a stream as it arrives."""
+"""Show each frame of a stream as it arrives, and then what is wrong with the stream."""
 
 import argparse
 import json
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .._backend import Assembler, Frame
 from .._errors import SizeLimitError, SSEError
+from .._model import Disposition
 from ._capture import FIELDS, read_frames
+from ._response import Response
 from ._shell import (
-    CommandError,
+    FAILED,
+    INTERRUPTED,
+    ReadAhead,
     UsageError,
-    add_input,
     add_limits,
     escape,
-    needs_extra,
     note,
-    read_ahead,
+    plural,
     read_chunks,
+    seconds,
     write,
 )
+
+if TYPE_CHECKING:
+    from ._trace import Trace
+
+# Any other header may hold a secret.
+_SHOWN_HEADERS = ("content-type", "content-encoding", "cache-control", "server", "via")
 
 
 @dataclass
@@ -32,6 +41,7 @@ class _Counts:
     size: int = 0
     time: float | None = None  # Seconds since the start, if times are shown.
     gap: float = 0.0  # Seconds since the frame before.
+    disposition: Disposition | None = None
 
     def arrive(self, time: float) -> None:
         self.time, self.gap = time, time - (self.time or 0.0)
@@ -43,18 +53,14 @@ class _Counts:
 
     def __str__(self) -> str:
         counts = (self.frames, "frame"), (self.events, "event"), (self.size, "byte")
-        return ", ".join(_plural(*count) for count in counts)
+        return ", ".join(plural(*count) for count in counts)
 
 
 _View = Callable[[Frame, _Counts], bytes | bytearray]
 
 
-def _plural(count: int, unit: str) -> str:
-    return f"{count} {unit}{'' if count == 1 else 's'}"
-
-
 def _readable(frame: Frame, before: _Counts) -> bytearray:
-    title = f"frame {before.frames + 1} at byte {before.size}, {_plural(len(frame.raw), 'byte')}"
+    title = f"frame {before.frames + 1} at byte {before.size}, {plural(len(frame.raw), 'byte')}"
     if before.time is not None:
         title += f", at {before.time:.3f} s (+{before.gap * 1000:.1f} ms)"
     shown = bytearray(f"{title}\n".encode())
@@ -100,7 +106,11 @@ def _nothing(frame: Frame, before: _Counts) -> bytes:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_input(parser)
+    add = parser.add_argument
+    add("file", metavar="FILE|URL", nargs="?", default="-", help="standard input if absent or -")
+    add("-H", "--header", action="append", default=[], help="a header to send, as 'Name: value'")
+    add("-d", dest="body", help="POST this text, or a file's contents for @FILE")
+    add("-m", "--max-time", metavar="S", type=seconds, help="stop after this many seconds")
     views = parser.add_mutually_exclusive_group()
     for flag, view, about in (
         ("--json", _json, "a line of JSON for each frame"),
@@ -114,66 +124,108 @@ def configure(parser: argparse.ArgumentParser) -> None:
     views.add_argument(
         "--answer", action="store_true", help="an LLM's text as it comes, then its calls and usage"
     )
-    parser.add_argument(
-        "--times", action="store_true", help="add when each frame arrived, and the gap before it"
-    )
+    add("--times", action="store_true", help="add when each frame arrived, and the gap before it")
     parser.set_defaults(view=_readable)
     add_limits(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     if args.times and (args.stats or args.answer or args.view not in (_readable, _json)):
         raise UsageError("--times goes with the default view or with --json")
-    if args.answer:
-        reads = read_ahead(args.file)  # The first token may come during the import.
-        with needs_extra("llm"):
-            from ._answer import show_answer
-        show_answer(args, reads)
-    elif args.stats:
-        _show_stats(args)
-    else:
-        _show_frames(args, read_chunks(args.file), args.view)
+    is_url = args.file.lower().startswith(("http://", "https://"))
+    if not is_url and (args.header or args.body is not None):
+        raise UsageError("-H and -d go with a URL, which starts with http:// or https://")
+    response = Response()
+    # A pipe's first frame may come during the imports, but a request can wait for them.
+    reads = None if is_url else ReadAhead(read_chunks(args.file, response))
+    from ._answer import show_answer
+    from ._findings import find
+    from ._trace import Trace
 
+    if reads is None:
+        from ._request import fetch
 
-def _show_stats(args: argparse.Namespace) -> None:
-    with needs_extra("llm"):
-        from ..llm import Passthrough, Reason
-
-    relay = Passthrough(max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes)
+        reads = ReadAhead(fetch(args.file, args.header, args.body, response))
+    trace, counts = Trace(reads, response, args), _Counts()
+    status, error = 0, None
     try:
-        _show_frames(args, map(relay.feed, read_chunks(args.file)), _nothing)
-        relay.finish()
-    except SizeLimitError:  # Reading stops here, so `finish` would vouch for an end it never saw.
-        relay.fail(Reason.SIZE_LIMIT)
-        raise
-    except SSEError:
-        relay.finish()
-        raise
+        if args.answer:
+            show_answer(args, trace)
+        elif args.stats:
+            _show_stats(args, trace, counts)
+        else:
+            _show_frames(args, trace, trace, args.view, counts)
     except KeyboardInterrupt:  # The way to end a stream that has no end.
-        relay.cancel()
+        if not is_url:
+            raise
+        trace.stop()
+        status = INTERRUPTED
+    except SSEError as raised:
+        error = raised
+    findings = list(find(trace, error, is_whole=args.answer and not (error or status)))
+
+    lines = [_describe(trace)] if is_url else []
+    if not args.answer:
+        ending = "stopped" if trace.was_stopped else counts.disposition
+        if findings and ending in (None, Disposition.COMPLETE):
+            ending = plural(len(findings), "finding")
+        lines.append(f"{counts}: {ending}")
+    for evidence, cure in findings:
+        lines += [f"sse-events: {evidence}", *([f"  {cure}"] if cure else [])]
+    for line in lines:
+        note(response.redact(line.encode(errors="replace")).decode())
+    return status or (FAILED if findings else 0)
+
+
+def _describe(trace: "Trace") -> str:
+    """What a pipe hides: the status, the headers, and when the response ended."""
+    status, headers = trace.response.status, trace.response.headers
+    start = f"status {status} at {trace.headers_at or 0:.1f} s" if status else "no response"
+    end = f"{'stopped' if trace.was_stopped else 'ended'} at {trace.time:.1f} s"
+    shown = (f"{name}: {headers[name]}" for name in _SHOWN_HEADERS if name in headers)
+    return "; ".join([f"{start}, {end}", *shown])
+
+
+def _show_stats(args: argparse.Namespace, trace: "Trace", counts: _Counts) -> None:
+    from ..llm import Passthrough, Reason
+
+    limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
+    now = iter([0.0])  # The relay's times count from its first look at the clock.
+    relay = Passthrough(path=trace.response.path, clock=lambda: next(now, trace.time), **limits)
+    reason = None
+    try:
+        _show_frames(args, trace, map(relay.feed, trace), _nothing, counts)
+    except SizeLimitError:  # Reading stops here, so `finish` would vouch for an end it never saw.
+        reason = Reason.SIZE_LIMIT
+        raise
+    except KeyboardInterrupt:
+        reason = Reason.CANCELLED
         raise
     finally:
-        if relay.outcome:
-            write(json.dumps(relay.outcome._asdict() | relay.stats.as_dict()).encode() + b"\n")
-    if relay.outcome and relay.outcome.message:
-        raise CommandError(f"{relay.outcome.reason}: {relay.outcome.message}")
+        reason = (
+            Reason.UPSTREAM_ERROR if trace.response.is_refusal else reason or trace.interruption
+        )
+        if reason is Reason.CANCELLED:
+            relay.cancel()
+        else:
+            relay.fail(reason) if reason else relay.finish()
+        if relay.outcome and trace.has_begun:
+            stats = json.dumps(relay.outcome._asdict() | relay.stats.as_dict())
+            write(trace.response.redact(stats.encode()) + b"\n")
 
 
-def _show_frames(args: argparse.Namespace, chunks: Iterable[bytes], view: _View) -> None:
+def _show_frames(
+    args: argparse.Namespace, trace: "Trace", chunks: Iterable[bytes], view: _View, counts: _Counts
+) -> None:
     assembler = Assembler(args.max_frame_bytes, args.max_line_bytes)
-    counts = _Counts()
-    started = time.monotonic()
     try:
         for frames in read_frames(chunks, assembler):
-            arrived = time.monotonic() - started
             output = bytearray()
             for frame in frames:
                 if args.times:
-                    counts.arrive(arrived)
+                    counts.arrive(trace.time)
                 output += view(frame, counts)
                 counts.add(frame)
-            write(output)
-    except SSEError:
-        note(f"{counts}: {assembler.disposition}")
-        raise
-    note(f"{counts}: {assembler.disposition}")
+            write(trace.response.redact(bytes(output)))
+    finally:
+        counts.disposition = assembler.disposition

@@ -4,16 +4,19 @@ import argparse
 import errno
 import os
 import re
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from math import inf
+from queue import Empty, Queue
+from threading import TIMEOUT_MAX, Thread
 
 from .._controls import spell, spell_controls
 from .._errors import IncompleteStreamError, SizeLimitError, SSEError
 from .._model import DEFAULT_MAX_FRAME_BYTES
+from ._response import Response, without_curl
 
 READ_BYTES = 64 * 1024
 FAILED, USAGE = 1, 2
@@ -21,6 +24,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 
 _LIMIT_FLAGS = {"frame_too_large": "--max-frame-bytes", "line_too_long": "--max-line-bytes"}
 _READS_AHEAD = 256
+_looks_like_url = re.compile(r"://|\?.*=|:\d+/|:.*@").search
 
 
 class CommandError(SSEError):
@@ -31,37 +35,37 @@ class UsageError(CommandError):
     """Arguments that are wrong in a way that the parser cannot see."""
 
 
-def exit_status(name: str, command: Callable[[], None]) -> int:
+def exit_status(name: str, command: Callable[[], int | None]) -> int:
     """Run a subcommand, and turn what it raises into a message and a status."""
     try:
-        command()
+        return command() or 0
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
-    except UsageError as error:
-        note(f"sse-events: {error}")
-        return USAGE
-    except SizeLimitError as error:
-        message = f"{error}; {_LIMIT_FLAGS[error.classification]} sets it"
-    except IncompleteStreamError as error:
-        message = f"{error}; a frame ends with a blank line"
     except SSEError as error:
-        message = str(error)
+        note(f"sse-events: {explain(error)}")
+        return USAGE if isinstance(error, UsageError) else FAILED
     except OSError as error:
-        message = _explain(error, name)
-    else:
-        return 0
-    note(f"sse-events: {message}")
-    return FAILED
+        note(f"sse-events: {_explain_file(error, name)}")
+        return FAILED
 
 
-def _explain(error: OSError, command: str) -> str:
+def explain(error: SSEError) -> str:
+    if isinstance(error, SizeLimitError):
+        return f"{error}; {_LIMIT_FLAGS[error.classification]} sets it"
+    if isinstance(error, IncompleteStreamError):
+        return f"{error}; a frame ends with a blank line"
+    return str(error)
+
+
+def _explain_file(error: OSError, command: str) -> str:
     path = str(error.filename or "")
-    if path.lower().startswith(("http://", "https://")):
-        pipe = f"curl -sN {shlex.quote(path)} | sse-events {command}"
-        return f"FILE cannot be a URL. Pipe the stream in: {pipe}"
-    return f"{path}: {error.strerror}" if path else str(error)
+    if not _looks_like_url(path):  # A URL is never quoted, since it may hold a key.
+        return f"{path}: {error.strerror}" if path else str(error)
+    if command == "inspect":
+        return "there is no such file, and a URL starts with http:// or https://"
+    return f"FILE cannot be a URL. Pipe the stream in: curl -sN URL | sse-events {command}"
 
 
 @contextmanager
@@ -71,12 +75,6 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise CommandError(f"this needs {error.name}: pip install 'sse-events[{extra}]'") from None
-
-
-def add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", nargs="?", default="-", help="standard input if absent or -"
-    )
 
 
 def add_limits(parser: argparse.ArgumentParser) -> None:
@@ -108,37 +106,40 @@ def seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
-def read_chunks(path: str) -> Iterator[bytes]:
-    """The bytes of a file, or of standard input for "-". No read waits to fill a buffer."""
+def read_chunks(path: str, response: Response | None = None) -> Iterator[bytes]:
+    """The body in a file, or in standard input for "-". No read waits to fill a buffer."""
     with open(0 if path == "-" else path, "rb", buffering=0, closefd=path != "-") as file:
-        while chunk := os.read(file.fileno(), READ_BYTES):
-            yield chunk
+        chunks = iter(lambda: os.read(file.fileno(), READ_BYTES), b"")
+        yield from without_curl(chunks, response or Response())
 
 
-def read_ahead(path: str) -> Iterator[tuple[float, bytes]]:
-    """Each chunk, and the seconds from now until it came, however busy the caller is meanwhile."""
-    from queue import Queue
-    from threading import Thread
+class ReadAhead:
+    """Reads in a thread, so that each chunk is timed when it comes, however busy the caller is."""
 
-    started = time.monotonic()
-    arrivals: Queue[tuple[float, bytes] | Exception | None] = Queue(_READS_AHEAD)
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._started = time.monotonic()
+        self._reads: Queue[tuple[float, bytes | None] | Exception] = Queue(_READS_AHEAD)
+        Thread(target=self._read, args=(chunks,), daemon=True).start()
 
-    def read() -> None:
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def take(self, until: float) -> tuple[float, bytes | None]:
+        """The next read's time and chunk, which is None at the end. Raises `TimeoutError`."""
         try:
-            for chunk in read_chunks(path):
-                arrivals.put((time.monotonic() - started, chunk))
+            read = self._reads.get(timeout=min(max(until - self.now(), 0), TIMEOUT_MAX))
+        except Empty:
+            raise TimeoutError from None
+        if isinstance(read, Exception):
+            raise read
+        return read
+
+    def _read(self, chunks: Iterator[bytes]) -> None:
+        try:
+            for chunk in chain(chunks, [None]):
+                self._reads.put((self.now(), chunk))
         except Exception as error:
-            arrivals.put(error)
-        arrivals.put(None)
-
-    def take() -> Iterator[tuple[float, bytes]]:
-        while arrival := arrivals.get():
-            if isinstance(arrival, Exception):
-                raise arrival
-            yield arrival
-
-    Thread(target=read, daemon=True).start()
-    return take()
+            self._reads.put(error)
 
 
 def is_terminal() -> bool:
@@ -170,6 +171,10 @@ def note(line: str) -> None:
     """Send a line to standard error."""
     if sys.stderr is not None:  # If it is closed, `print` would write into the output.
         print(spell_controls(line), file=sys.stderr, flush=True)
+
+
+def plural(count: int, unit: str) -> str:
+    return f"{count} {unit}{'' if count == 1 else 's'}"
 
 
 def escape(text: str, keep: str = "") -> str:
