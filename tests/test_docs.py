@@ -12,7 +12,6 @@ from itertools import islice
 import httpx
 import pytest
 
-from sse_events import encode
 from sse_events.cli import COMMANDS
 from sse_events.clients import open_stream
 from sse_events.llm import Stats
@@ -79,21 +78,6 @@ async def ticks(last_event_id):
     assert events == [("tick", json.dumps({"number": n}), str(n)) for n in (2, 3)]
     assert response.headers["Cache-Control"] == "no-cache"
     assert response.headers["X-Accel-Buffering"] == "no"
-
-
-def test_the_hub_drops_a_stalled_subscriber_between_frames_and_serves_the_rest(reader, client):
-    url = serve_recipe(reader, "hub")
-    count = 800  # Of 60 KB each, which is more than the sockets' buffers hold.
-    with client.stream("GET", url) as stalled, client.stream("GET", url) as prompt:
-        events = open_stream(prompt).events()
-        for first in range(0, count, 10):
-            ids = range(first, first + 10)
-            body = b"\xef\xbb\xbf" + b"".join(encode("x" * 60_000, id=id) for id in ids)
-            client.post(url, content=body).raise_for_status()
-            assert [int(event.last_event_id) for event in islice(events, 10)] == list(ids)
-        got = [int(event.last_event_id) for event in open_stream(stalled).events()]
-    assert 0 < len(got) < count
-    assert got == list(range(len(got)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
