@@ -29,7 +29,7 @@ from tests.llm.parity import check_parity
 from tests.llm.wire import frames_of
 
 OPTIONS = {
-    "upstream": [*["chat", "responses"] * 2, "anthropic", "gemini"],
+    "upstream": [*["chat", "responses"] * 2, "anthropic", "gemini", "interactions"],
     "client": [None, None, "streaming", "waiting"],  # None is a converter with no request.
     "read": [4096, "frame", "frame", 1000, 300, 61],
     "ending": [*["finish"] * 5, "cancel", Reason.BROKEN, Reason.TIMEOUT],

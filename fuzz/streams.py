@@ -171,7 +171,50 @@ GEMINI = [
     ),
     [{"promptFeedback": {"blockReason": "SAFETY"}}],
 ]
-VALID = {"chat": CHAT, "responses": RESPONSES, "anthropic": ANTHROPIC, "gemini": GEMINI}
+
+
+def interaction(status, *steps):
+    events = [("interaction.created", {"interaction": {"id": "i", "status": "in_progress"}})]
+    for index, (step, changes) in enumerate(steps):
+        events.append(("step.start", {"index": index, "step": step}))
+        events += [("step.delta", {"index": index, "delta": each}) for each in changes]
+    usage = {"total_input_tokens": 7, "total_output_tokens": 5, "total_thought_tokens": 2}
+    events.append(("interaction.completed", {"interaction": {"status": status, "usage": usage}}))
+    return [{**fields, "event_type": kind} for kind, fields in events]
+
+
+CITED = {"type": "url_citation", "url": "u", "start_index": 1, "end_index": 3}
+INTERACTIONS = [
+    interaction(
+        "requires_action",
+        (
+            {"type": "thought"},
+            deltas("thought_summary", "content", *deltas("text", "text", "H", "m", "m"))
+            + deltas("thought_signature", "signature", "s"),
+        ),
+        (
+            {"type": "model_output"},
+            deltas("text", "text", "a", "é", " ", "c")
+            + deltas("text_annotation_delta", "annotations", [CITED])
+            + deltas("image", "data", "QQ=="),
+        ),
+        (
+            {"type": "function_call", "id": "c", "name": "f", "arguments": {}},
+            deltas("arguments_delta", "arguments", '{"a"', ":", "1}"),
+        ),
+    ),
+    interaction(
+        "completed",
+        ({"type": "code_execution_result"}, deltas("code_execution_result", "result", "1", "2")),
+    ),
+]
+VALID = {
+    "chat": CHAT,
+    "responses": RESPONSES,
+    "anthropic": ANTHROPIC,
+    "gemini": GEMINI,
+    "interactions": INTERACTIONS,
+}
 ALL = [stream for each in VALID.values() for stream in each]
 
 ODD_VALUES = [

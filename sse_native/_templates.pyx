@@ -13,6 +13,7 @@ Invariants:
 
 cimport cython
 from cpython.bytes cimport PyBytes_CheckExact, PyBytes_FromStringAndSize
+from libc.math cimport INFINITY
 from libc.string cimport memchr, memcmp
 
 from capi cimport bytes_data, bytes_size
@@ -557,3 +558,4 @@ cdef class FastPath:
 
 include "splice.pxi"
 include "enqueue.pxi"
+include "timed.pxi"

@@ -82,8 +82,8 @@ class FastPath:
         rule: _FastPathRule,
         event_type: str,
         skipped: int = 0,
-        has_text: bool = False,
-        has_progress: bool = False,
+        has_text: int = 0,
+        has_progress: int = 0,
     ) -> bool:
         """Make the template of a frame that was read in full, and return whether there is one.
 
@@ -152,3 +152,20 @@ class Enqueue:
 
         What is put is a copy of `like`, with the delta in the middle.
         """
+
+@final
+class TimedChunks:
+    """The compiled twin of the class of this name in llm/_answer/_idle.py."""
+
+    def __new__(
+        cls,
+        chunks: Iterator[Any],
+        stats: _Counts,
+        seconds: float,
+        clock: Callable[[], float],
+        stalled: type[Exception],
+    ) -> TimedChunks: ...
+    @property
+    def deadline(self) -> float: ...
+    def __iter__(self) -> TimedChunks: ...
+    def __next__(self) -> Any: ...

@@ -51,10 +51,10 @@ def moves(*frames):
     """For each frame, whether it counts as movement for `idle_timeout`."""
     reading, moved = AnswerStream(Stream([]))._reading, []
     for frame in frames_of(b"".join(frames)):
-        before = reading.position()
+        before = reading.stats.progress_frames
         if not reading.take_fast(frame):
             reading.read(frame)
-        moved.append(reading.position() != before)
+        moved.append(reading.stats.progress_frames != before)
     return moved
 
 

@@ -24,7 +24,7 @@ _OPEN_MODELS = {
     for kind in model.model_fields["type"].annotation
 }
 # Open Responses has no custom tools and no tool search. They come only when offered.
-_EXTENSIONS = ("custom_tool_call", "tool_search_call")
+_EXTENSIONS = ("image_generation_call", "custom_tool_call", "tool_search_call")
 _bodies = []
 
 

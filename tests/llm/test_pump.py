@@ -65,6 +65,30 @@ def test_keepalives_do_not_put_off_the_idle_timeout():
     assert relay.outcome == (504, Reason.TIMEOUT)
 
 
+PINGS = [0.005, b": ping\n\n"] * 999
+
+
+def test_heartbeats_do_not_hold_an_answer_open():
+    converter, passthrough = ChatToResponses(), Passthrough()
+    check_contract(converter, drive(converter, Source(TEXT, *PINGS), idle_timeout=0.05))
+    with pytest.raises(BrokenStreamError):
+        drive(passthrough, Source(TEXT, *PINGS), idle_timeout=0.05)
+    assert converter.outcome == passthrough.outcome == (504, Reason.TIMEOUT)
+
+
+@pytest.mark.parametrize("make", [ChatToResponses, Passthrough])
+@pytest.mark.parametrize("then", [PINGS, [ConnectionResetError()]], ids=["a stall", "a break"])
+def test_nothing_that_follows_a_whole_answer_fails_it(make, then):
+    output = drive(relay := make(), Source(TEXT, sse(chunk("stop")), *then), idle_timeout=0.05)
+    assert relay.outcome == (200, Reason.COMPLETED)
+    assert output.startswith(run(make(), TEXT, chunk("stop")))
+
+
+def test_a_feed_that_is_no_answer_may_send_only_heartbeats():
+    drive(relay := Passthrough(), Source(sse("news"), *PINGS[:160]), idle_timeout=0.25)
+    assert relay.outcome == (200, Reason.COMPLETED)
+
+
 def test_a_slow_client_is_not_a_silent_upstream_and_holds_back_the_reading():
     async def main():
         async for _ in pump(relay, source, idle_timeout=0.05):

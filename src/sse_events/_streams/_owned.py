@@ -8,7 +8,8 @@ from ._async import AsyncStream
 from ._sync import Stream, ViewGuard
 
 S = TypeVar("S", Stream, AsyncStream)
-T = TypeVar("T", bound=AsyncIterator[Any])
+T = TypeVar("T", bound=Iterator[Any])
+A = TypeVar("A", bound=AsyncIterator[Any])
 
 
 class _Owned(Generic[S]):
@@ -31,12 +32,11 @@ class OwnedStream(_Owned[Stream]):
         super().__init__(stream)
         self.frames = iter(stream)
 
-    def read_through(self, wrap: Callable[[Iterator[Any]], Iterator[Any]]) -> None:
+    def read_through(self, wrap: Callable[[Iterator[Any]], T]) -> T:
         """Before the first read: take the chunks from what `wrap` makes of them."""
-        stream = self.stream
-        self.frames = stream._reader.view(
-            wrap(stream._chunks), ViewGuard(stream, reads=True), stream._finish()
-        )
+        stream, chunks = self.stream, wrap(self.stream._chunks)
+        self.frames = stream._reader.view(chunks, ViewGuard(stream, reads=True), stream._finish())
+        return chunks
 
     def finish(self) -> None:
         """The last frame has come. Close as `DONE` does, which keeps the connection."""
@@ -53,7 +53,7 @@ class OwnedAsyncStream(_Owned[AsyncStream]):
         super().__init__(stream)
         self.frames = aiter(stream)
 
-    def read_through(self, wrap: Callable[[AsyncIterator[Any]], T]) -> T:
+    def read_through(self, wrap: Callable[[AsyncIterator[Any]], A]) -> A:
         """Before the first read: take the chunks from what `wrap` makes of them."""
         chunks = self.frames._chunks = wrap(self.stream._chunks)
         return chunks

@@ -186,9 +186,9 @@ def test_what_is_no_answers_stream_is_named_and_not_retried(body, cause):
         ("gemini", {"usageMetadata": {"promptTokenCount": 7, "candidatesTokenCount": 5}}),
     ],
 )
-@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
-def test_a_passthrough_counts_an_answer_that_was_not_streamed(protocol, body, end):
-    run(relay := Passthrough(path=PATHS[protocol]), (json.dumps(body, indent=1) + end).encode())
+@pytest.mark.parametrize("layout", ["%s", "%s\n", "%s\n\n", "\n \n\n%s"])
+def test_a_passthrough_counts_an_answer_that_was_not_streamed(protocol, body, layout):
+    run(relay := Passthrough(path=PATHS[protocol]), (layout % json.dumps(body, indent=1)).encode())
     assert (relay.outcome.status, relay.stats.input_tokens, relay.stats.output_tokens) == (
         200,
         7,

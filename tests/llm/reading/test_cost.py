@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 JUNK = b"[" + b"[]," * 5_000_000 + b"[]]"  # As objects, 350 MB.
 CAP = 6 * len(JUNK)
 COMPLETED, FAILED = Reason.COMPLETED, Reason.UPSTREAM_ERROR
-CHAT = sse(chunk(content="x")), sse(DONE)
+CHAT = sse(chunk(content="x")), sse(chunk("stop"), DONE)
 RESPONSES = sse(text_delta("x")), sse(lifecycle("completed"))
 
 

@@ -209,10 +209,10 @@ def test_a_frame_that_is_changed_mid_stream_is_read_the_same(
     upstream, run, at, in_text, removed, smuggled
 ):
     opening, make_delta = RUNS[upstream][run]
-    good = [sse(make_delta(text, n)) for n, text in enumerate("ab~")]
-    at = good[2].index(b"~") if in_text else at % len(good[2])
-    changed = good[2][:at] + smuggled + good[2][at + removed :]
-    stream = sse(*opening, *good[:2], changed, changed, *good, *ENDINGS[upstream])
+    good = [sse(make_delta(text, n)) for n, text in enumerate("abc~")]
+    at = good[3].index(b"~") if in_text else at % len(good[3])
+    changed = good[3][:at] + smuggled + good[3][at + removed :]
+    stream = sse(*opening, *good[:3], changed, changed, *good, *ENDINGS[upstream])
     for make in relays(upstream):
         check(make, stream, fast=1)
 

@@ -13,15 +13,17 @@ from contextlib import suppress
 from math import inf
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Self
+from weakref import ref
 
+from ..._backend import BACKEND
 from ..._deadline import Deadline
 from ..._streams._loops import running_trio
-from ..._streams._sync import Stream
+from ..._streams._owned import OwnedStream
+from .._reading._stats import Stats
 
 if TYPE_CHECKING:
     import asyncio
 
-Position = Callable[[], object]  # Gives a value that changes whenever the answer moves.
 _LONGEST_SLEEP = 1  # So that the thread ends soon after the last stream does.
 
 
@@ -36,49 +38,70 @@ def check_seconds(idle_timeout: float) -> None:
         raise ValueError(f"idle_timeout must be above 0, not {idle_timeout}")
 
 
+class _TimedChunks:
+    """Counts the time spent waiting for chunks since the answer last moved."""
+
+    def __init__(
+        self,
+        chunks: Iterator[Any],
+        stats: Stats,
+        seconds: float,
+        clock: Callable[[], float],
+        stalled: type[Exception],
+    ) -> None:
+        self.deadline = inf  # Of the read that is under way.
+        self._chunks, self._stats, self._clock, self._stalled = chunks, stats, clock, stalled
+        self._seconds = self._left = seconds
+        self._position: int | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if (position := self._stats.progress_frames) != self._position:
+            self._position, self._left = position, self._seconds
+        elif self._left <= 0:
+            raise self._stalled
+        self.deadline = deadline = self._clock() + self._left
+        chunk = next(self._chunks)
+        self.deadline, self._left = inf, deadline - self._clock()
+        return chunk
+
+
+if TYPE_CHECKING or BACKEND == "native":
+    from ..._templates import TimedChunks
+else:
+    TimedChunks = _TimedChunks
+
+
 class Timer:
-    """Times the reads of a sync stream."""
+    """Times the reads of a sync stream, from now until the stream is closed or dropped."""
 
     now = staticmethod(time.monotonic)
 
-    def __init__(self, seconds: float, stream: Stream) -> None:
+    def __init__(self, seconds: float, source: OwnedStream, stats: Stats) -> None:
         self.has_expired = False  # Set before the stream is closed, to tell that from a close.
-        self.deadline = inf  # Of the read that is under way.
-        self.seconds = seconds
-        self.stream = stream
+        self.seconds, self.source = seconds, source
+        self._chunks = source.read_through(
+            lambda chunks: TimedChunks(chunks, stats, seconds, self.now, StalledError)
+        )
+        _watchdog.add(self)
 
     def seconds_left(self) -> float:
         now = self.now()  # First, so that a deadline which has since moved is not taken for late.
-        return self.deadline - now
-
-    def timed(self, chunks: Iterator[Any], position: Position) -> Iterator[Any]:
-        now, seconds, last = self.now, self.seconds, position()
-        _watchdog.add(self)
-        try:
-            self.deadline = deadline = now() + seconds
-            for chunk in chunks:
-                self.deadline = inf
-                left = deadline - now()
-                yield chunk
-                if (current := position()) != last:
-                    last, left = current, seconds
-                elif left <= 0:
-                    raise StalledError
-                self.deadline = deadline = now() + left
-        finally:
-            _watchdog.timers.discard(self)
+        return self._chunks.deadline - now
 
 
 class _Watchdog:
     """The thread that closes a stream whose read is overdue. A close wakes the read."""
 
     def __init__(self) -> None:
-        self.timers: set[Timer] = set()
+        self.timers: set[ref[Timer]] = set()
         self._alarm: SimpleQueue[None] = SimpleQueue()  # A signal handler may use it safely.
         self._is_running = threading.Lock()
 
     def add(self, timer: Timer) -> None:
-        self.timers.add(timer)
+        self.timers.add(ref(timer, self.timers.discard))
         if self._is_running.acquire(blocking=False):
             try:
                 self._start(self._run)
@@ -100,22 +123,22 @@ class _Watchdog:
                 if not (self.timers and self._is_running.acquire(blocking=False)):
                     return
 
-    def _check(self, timer: Timer) -> float:
+    def _check(self, reference: "ref[Timer]") -> float:
         """Return the seconds until this timer needs another look."""
-        if timer.stream.closed:
-            self.timers.discard(timer)
+        if (timer := reference()) is None or timer.source.stream.closed:
+            self.timers.discard(reference)
         elif (left := timer.seconds_left()) > 0:
             # A read that starts after this look may have almost no time left.
             return min(left, timer.seconds / 20, _LONGEST_SLEEP)
         else:
             timer.has_expired = True
-            self.timers.discard(timer)
-            self._start(timer.stream._release_quietly, None)  # A slow close holds up no other.
+            self.timers.discard(reference)
+            self._start(timer.source.abandon)  # A slow close holds up no other.
         return _LONGEST_SLEEP
 
-    def _start(self, function: Callable[..., object], *arguments: object) -> None:
+    def _start(self, function: Callable[[], object]) -> None:
         name = "sse-events idle_timeout"
-        threading.Thread(target=function, args=arguments, name=name, daemon=True).start()
+        threading.Thread(target=function, name=name, daemon=True).start()
 
 
 _watchdog = _Watchdog()
@@ -128,11 +151,11 @@ class AsyncTimer:
 
     has_expired = False  # It raises, and never closes the stream.
 
-    def __init__(self, seconds: float, chunks: AsyncIterator[Any], position: Position) -> None:
+    def __init__(self, seconds: float, chunks: AsyncIterator[Any], stats: Stats) -> None:
         self.seconds = self._left = seconds
         self._chunks = chunks
-        self._position = position
-        self._last = position()
+        self._stats = stats
+        self._position: int | None = None
         self._deadline: Deadline | None = None
         self._task: asyncio.Task[Any] | None = None  # The one in a read, until we cancel it.
         self._trio: Any = None
@@ -142,8 +165,8 @@ class AsyncTimer:
 
     async def __anext__(self) -> Any:
         """As `asyncio.timeout` would, but with one timer for all the reads."""
-        if (position := self._position()) != self._last:
-            self._last, self._left = position, self.seconds
+        if (position := self._stats.progress_frames) != self._position:
+            self._position, self._left = position, self.seconds
         elif self._left <= 0:
             raise StalledError
         if (deadline := self._deadline or self._start()) is None:

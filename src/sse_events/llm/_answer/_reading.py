@@ -23,6 +23,7 @@ from .._reading._payloads import PayloadReader
 from .._reading._progress import Progress
 from .._reading._reader import AnswerReader, Turn
 from .._reading._recognition import NOT_AN_ANSWER, Recogniser
+from .._reading._stats import Stats
 from ._calls import CallSoFar
 from ._values import Answer, AnswerError, Delta, FinishReason, Usage, defer
 from ._writer import AnswerWriter, decode_citations
@@ -44,8 +45,9 @@ class _Pipeline:
         limit: OutputLimit,
         queue: deque[Delta],
         calls: list[CallSoFar],
+        stats: Stats,
     ) -> None:
-        self.payloads = PayloadReader(reader_type.protocol, None, None, time.monotonic)
+        self.payloads = PayloadReader(reader_type.protocol, None, None, time.monotonic, stats)
         progress = self.payloads.progress
         progress.usage.keep_raw()
         self.writer = AnswerWriter(options, progress, limit, queue, calls)
@@ -95,7 +97,7 @@ def _raw_usage(progress: Progress) -> Object | None:
 
 
 # Stands in until the first frame, which nearly always shows the protocol. It is only looked at.
-_UNSTARTED = _Pipeline(ChatAnswerReader, _ASSUMED_REQUEST, OutputLimit(None), deque(), [])
+_UNSTARTED = _Pipeline(ChatAnswerReader, _ASSUMED_REQUEST, OutputLimit(None), deque(), [], Stats())
 
 
 class AnswerReading:
@@ -115,7 +117,7 @@ class AnswerReading:
         self._is_delivered = False
         self._idle_timeout = 0.0  # Once it has run out.
         self._pipeline = _UNSTARTED
-        self._stats = _UNSTARTED.payloads.stats
+        self.stats = Stats(progress_frames=0)
         self.take_fast: Callable[[Frame], bool] = _decline
 
     def _started(self) -> _Pipeline:
@@ -124,20 +126,16 @@ class AnswerReading:
         old, protocol = self._pipeline, self._recogniser.protocol
         reader_type = PROTOCOLS[protocol] if protocol else ChatAnswerReader
         if old is _UNSTARTED or type(old.reader) is not reader_type:
-            new = _Pipeline(reader_type, self._options, self._limit, self.queue, self.calls)
-            self._stats = new.payloads.stats
-            self._stats.frames = old.payloads.stats.frames  # Errors number the frames.
+            new = _Pipeline(
+                reader_type, self._options, self._limit, self.queue, self.calls, self.stats
+            )
             self._pipeline, self.take_fast = new, new.payloads.fast.take
         return self._pipeline
-
-    def position(self) -> int | None:
-        """A number that changes whenever the answer moves."""
-        return self._stats.progress_frames
 
     @property
     def saw_terminal(self) -> bool:
         """Whether the upstream ended the response itself, and so is about to end the body."""
-        return self._stats.saw_terminal or self._stats.saw_done
+        return self.stats.saw_terminal or self.stats.saw_done
 
     def read(self, frame: Frame) -> bool:
         """Return whether the answer has ended, well or not."""
@@ -178,7 +176,7 @@ class AnswerReading:
             pipeline.conversion.fail(Failure.of(Reason.SIZE_LIMIT))
         elif isinstance(error, IncompleteStreamError):
             self.finish(True, unfinished)
-            self._cause = None if self._stats.saw_error else error
+            self._cause = None if self.stats.saw_error else error
         elif isinstance(error, Exception):
             pipeline.conversion.finish(Reason.BROKEN, as_relay=False)
             return pipeline.writer.is_complete
@@ -206,7 +204,7 @@ class AnswerReading:
 
     def describe(self, is_closed: bool) -> str:
         """For a repr, which logs keep, so it has none of the answer."""
-        writer, stats = self._pipeline.writer, self._stats
+        writer, stats = self._pipeline.writer, self.stats
         state = "closed" if is_closed else "open"
         if writer.is_complete:
             state = f"finished: {self.result().finish_reason}"
@@ -217,7 +215,7 @@ class AnswerReading:
 
     def _error(self, failure: Failure, so_far: Answer) -> AnswerError:
         reason, message, code, kind = explained = self._recogniser.explain(failure)
-        stats = self._stats
+        stats = self.stats
         if reason is Reason.TIMEOUT:
             message = f"The answer did not move for {self._idle_timeout:g} s."
         elif explained == Failure.of(Reason.MALFORMED) and stats.malformed_frame:

@@ -112,8 +112,7 @@ class AnswerStream(_BaseAnswerStream):
             self._source.abandon(error)
             raise
         if idle_timeout is not None:
-            self._timer = timer = Timer(idle_timeout, stream)
-            self._source.read_through(partial(timer.timed, position=self._reading.position))
+            self._timer = Timer(idle_timeout, self._source, self._reading.stats)
 
     def __iter__(self) -> Iterator[Delta]:
         """The deltas that are left, then `AnswerError` if there is no whole answer.
@@ -200,7 +199,7 @@ class AsyncAnswerStream(_BaseAnswerStream):
             super().__init__(None, False, None, None)
             self._bad_option = error
         if idle_timeout is not None and not self._bad_option:
-            timer = partial(AsyncTimer, idle_timeout, position=self._reading.position)
+            timer = partial(AsyncTimer, idle_timeout, stats=self._reading.stats)
             self._timer = self._source.read_through(timer)
 
     def __aiter__(self) -> Self:

@@ -65,14 +65,16 @@ def see_chunk(
     judge = progress.judge
     if not (progress.response_id and progress.model):
         progress.see_identity(chunk.id, chunk.model)
-    if chunk.service_tier:
+    if chunk.service_tier and chunk.service_tier != progress.service_tier:
         progress.see_service_tier(chunk.service_tier)
-    had_output = judge.has_output
+    had_output, restarts = judge.has_output, judge.restarts
     for position, choice in enumerate(chunk.choices or ()):
         index = 0 if progress.one_choice else position if choice.index is None else choice.index
-        judge.see_choice(index, promises_reason=choice.finish_reason is not UNSET)
-        has_output = _see_delta(judge, choice, index)
-        if chunk.id and not judge.restarts.ids_vary:
+        if not (had_output and judge.promises_reason):
+            judge.see_choice(index, promises_reason=choice.finish_reason is not UNSET)
+        has_output = choice.delta != {} and _see_delta(judge, choice, index)
+        is_news = restarts.suspect or (chunk.id != restarts.first and (has_output or had_output))
+        if is_news and chunk.id and not restarts.ids_vary:
             _see_id(progress, chunk, chunk.id, choice, has_output)
         if choice.finish_reason or choice.native_finish_reason or choice.error:
             _see_end_of_choice(judge, choice, index, matters=not (first_only and index))
@@ -141,7 +143,7 @@ def _is_the_time(id: str, created: float | None) -> bool:
 def _see_end_of_choice(judge: Judge, choice: WatchedChoice, index: int, matters: bool) -> None:
     if choice.finish_reason:
         judge.see_finish_reason(choice.finish_reason if matters else "stop", index=index)
-    if matters:
+    if matters and choice.native_finish_reason:
         judge.see_other_reason(choice.native_finish_reason)
     if choice.error and is_error(choice.error):
         judge.see_error()

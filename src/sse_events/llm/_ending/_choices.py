@@ -10,27 +10,23 @@ class Choices:
     there are several choices.
     """
 
-    __slots__ = ("_finished", "_last", "_open", "_went_on", "are_several")
+    __slots__ = ("_finished", "_open", "_went_on", "are_several", "is_settled", "last")
 
     def __init__(self) -> None:
         self.are_several = False
+        self.is_settled = False  # The latest output's choice has finished, for the first time.
         self._open = self._finished = 0
-        self._last = 0  # The index of the latest output.
+        self.last = 0  # The index of the latest output.
         self._went_on = False  # Output followed its own choice's finish reason.
-
-    @property
-    def is_steady(self) -> bool:
-        """Whether more output would change nothing here."""
-        return self._went_on or not self._finished >> self._last % _MAX_CHOICES & 1
 
     def open(self, index: int) -> None:
         bit = 1 << index % _MAX_CHOICES
         if self._finished:
             self._went_on |= bool(self._finished & bit)
             self.are_several |= self._finished != bit
-        self.are_several |= index < self._last
+        self.are_several |= index < self.last
         self._open |= bit
-        self._last = index
+        self.last, self.is_settled = index, False
 
     def finish(self, index: int) -> bool:
         """Return whether that is news."""
@@ -39,6 +35,7 @@ class Choices:
         self.are_several |= self._finished not in (0, bit)
         self._open &= ~bit
         self._finished |= bit
+        self.is_settled |= index == self.last and not self._went_on
         return is_news
 
     def have_finished(self, is_clean_end: bool, is_closed: bool) -> bool:

@@ -29,16 +29,21 @@ _INTERRUPTIONS = (
     Reason.SHUTDOWN,
     Reason.CANCELLED,
 )
+TEXT, PROGRESS = 1, 2  # The ways in which a frame moves an answer on.
 _Usage = Enum("_Usage", "NONE RUNNING CLOSING")
 _NO_USAGE, _RUNNING, _CLOSING = _Usage
 
 
 class Judge:
-    """Anyone may read its attributes, and only its methods set them."""
+    """Anyone may read its attributes, and only its methods set them.
+
+    The exception is `movement`, which whoever reads the frames clears after each.
+    """
 
     __slots__ = (
-        "_has_content", "_has_progress", "_has_text", "_promises_reason", "_usage", "choices",
-        "error", "error_code", "finish_reason", "has_output", "restarts", "saw_done",
+        "_has_content", "_usage", "choices",
+        "error", "error_code", "finish_reason", "has_output", "movement", "promises_reason",
+        "restarts", "saw_done",
         "saw_terminal", "verdict",
     )  # fmt: skip
 
@@ -48,12 +53,12 @@ class Judge:
         self.error: ReportedError | None = None  # What the upstream said of its error.
         self.error_code: str | None = None
         self.has_output = self.saw_done = self.saw_terminal = False
+        self.movement = 0  # Of the frame that is being read: `TEXT`, `PROGRESS`, both or neither.
         self.choices = Choices()
         self.restarts = Restarts()
         self._has_content = False  # A choice came, if only an empty one.
-        self._promises_reason = False  # The server has written a finish reason of null.
+        self.promises_reason = False  # The server has written a finish reason of null.
         self._usage = _NO_USAGE
-        self._has_text = self._has_progress = False  # Of the frame that is being read.
 
     # Questions
 
@@ -71,21 +76,14 @@ class Judge:
             return _RESTARTED
         return Failure.of(self.verdict) if self.verdict in FAILURES else None
 
-    @property
     def is_steady(self) -> bool:
         """Whether more frames like the last could change nothing here, so may go unread."""
-        is_waiting = self._usage is _CLOSING or self.restarts.is_suspected
-        return not (self.verdict or is_waiting) and self.choices.is_steady
+        is_waiting = self._usage is _CLOSING or self.restarts.suspect or self.choices.is_settled
+        return not (self.verdict or is_waiting)
 
     def raise_if_failed(self) -> None:
-        if failure := self.failure:
+        if self.verdict in FAILURES and (failure := self.failure):
             raise FailureError(failure)
-
-    def take_movement(self) -> tuple[bool, bool]:
-        """Whether the last frame had text that is not blank, and whether it had other progress."""
-        movement = self._has_text, self._has_progress
-        self._has_text = self._has_progress = False
-        return movement
 
     def end(self, cause: Reason | None = None) -> Reason:
         """The verdict on a body that ended between frames, or that stopped for `cause`."""
@@ -105,22 +103,26 @@ class Judge:
     def see_choice(self, index: int, promises_reason: bool) -> None:
         """A choice came, perhaps with nothing in it."""
         self._has_content = True
-        self._promises_reason |= promises_reason
+        self.promises_reason |= promises_reason
         if not self.has_output:
             self.choices.open(index)
 
     def see_output(self, is_blank: bool, index: int = 0) -> None:
         """Some of the answer itself: text, reasoning, or a part of a call."""
+        choices, is_first = self.choices, not self.has_output
         self.has_output = self._has_content = True
-        self._has_text |= not is_blank
-        if not (is_blank and not self.choices.is_steady):  # A last line end is no new beginning.
-            self.choices.open(index)
-            if self._usage is _CLOSING:
-                self._usage = _RUNNING
+        if not is_blank:
+            self.movement |= TEXT
+        elif choices.is_settled:
+            return  # A last line end is no new beginning.
+        if is_first or index != choices.last or self.finish_reason:
+            choices.open(index)
+        if self._usage is _CLOSING:
+            self._usage = _RUNNING
 
     def see_progress(self) -> None:
         """The server moved on in some other way, as with a signature or a tool of its own."""
-        self._has_progress = True
+        self.movement |= PROGRESS
 
     def see_usage(self, is_alone: bool, follows_output: bool) -> None:
         """Usage closes an answer, unless the server gives the usage so far as it goes."""
@@ -135,8 +137,8 @@ class Judge:
     # Facts about its end
 
     def see_finish_reason(self, reason: str, unknown: Finish = "stop", index: int = 0) -> None:
-        if self._weigh(reason, unknown):
-            self._has_progress |= self.choices.finish(index)
+        if self._weigh(reason, unknown) and self.choices.finish(index):
+            self.movement |= PROGRESS
 
     def see_other_reason(self, reason: object) -> None:
         """A reason that does not end a choice. It counts only if it tells of a bad ending."""
@@ -163,7 +165,7 @@ class Judge:
 
     def see_closing_marker(self) -> None:
         """The protocol's own last event, which has no finish reason in it."""
-        lacks_reason = self._promises_reason and self._usage is not _CLOSING
+        lacks_reason = self.promises_reason and self._usage is not _CLOSING
         is_excused = self._has_content and not (lacks_reason or self.choices.are_several)
         if self.verdict is None and (is_excused or self.choices.have_finished(True, True)):
             self.see_terminal()

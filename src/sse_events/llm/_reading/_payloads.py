@@ -17,6 +17,7 @@ from ..._model import NO_LIMIT, Disposition
 from ..._unfinished import unfinished_frame
 from .._ending._errors import OUTLINE, reports_error
 from .._ending._failure import WRONG_SHAPE, cause_of
+from .._ending._judge import PROGRESS, TEXT
 from .._ending._outcome import Reason
 from .._ending._stray import see_stray_error, see_unfinished_error, stray_body
 from .._json._codec import BOM, NotJSONError, is_json, loads
@@ -67,8 +68,9 @@ class PayloadReader:
         max_frame_bytes: int | None,
         max_line_bytes: int | None,
         clock: Callable[[], float],
+        stats: Stats | None = None,
     ) -> None:
-        self.stats = Stats()
+        self.stats = stats or Stats()
         self.progress = Progress(self.stats)
         self.disposition: Disposition | None = None  # How the framing ended, once it has.
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
@@ -82,11 +84,13 @@ class PayloadReader:
         )
         self._judge = self.progress.judge
         # Of the last payload: its type, how much had been skipped before it, and its movement.
-        self._event_type, self._skipped, self._movement = "", 0, (False, False)
+        self._event_type, self._skipped, self._movement = "", 0, 0
         self._recogniser = source if isinstance(source, Recogniser) else None
         self._lost_last_frame = False  # The body ended inside it.
         self._json_body: bytes | None = None  # A first frame that is JSON, and no event.
-        self._follow(_UNKNOWN if isinstance(source, Recogniser) else source)
+        self.protocol = _UNKNOWN if isinstance(source, Recogniser) else source
+        self.stats.protocol = self.protocol.name
+        self.stats.progress_frames = 0 if self._is_llm else None
 
     @property
     def fast_frames(self) -> int:
@@ -152,15 +156,16 @@ class PayloadReader:
         stats, progress, protocol = self.stats, self.progress, self.protocol
         if (
             rule
-            and self._judge.is_steady
             and not stats.event_types_truncated
             and isinstance(payload, Wire)
             and protocol.is_routine(progress, payload)
+            and self._judge.is_steady()
         ):
             if protocol.hooks and (hooks := protocol.hooks(progress, payload)):
                 rule = structs.replace(rule, hooks=rule.hooks | hooks)
             skipped = stats.skipped - self._skipped
-            self.fast.learn(frame, rule, self._event_type, skipped, *self._movement)
+            has_text, has_progress = self._movement & TEXT, self._movement & PROGRESS
+            self.fast.learn(frame, rule, self._event_type, skipped, has_text, has_progress)
         else:
             self.fast.forget()
 
@@ -198,7 +203,8 @@ class PayloadReader:
             cause = cause or Reason.TRUNCATED
         verdict = judge.end(cause)
         self.progress.report_ending()
-        self.cancel()
+        if self.disposition is None:
+            self.cancel()
         return verdict
 
     def cancel(self) -> None:
@@ -250,7 +256,8 @@ class PayloadReader:
     def _end(self, disposition: Disposition, discarded_bytes: int) -> None:
         self.disposition = self.stats.disposition = disposition
         self.stats.discarded_bytes = discarded_bytes
-        self.stats.stopped_watching = disposition is Disposition.SIZE_LIMIT
+        if disposition is Disposition.SIZE_LIMIT:  # Nobody can tell any more whether it moves.
+            self.stats.stopped_watching, self.stats.progress_frames = True, None
 
     def _read_data(self, data: bytes, event: str | None) -> Any:
         """Count an event, and return its payload, which is None if it is blank."""
@@ -288,13 +295,13 @@ class PayloadReader:
         if payload is None:
             self.fast.forget()
             return None
-        if judge.failed or (kind == "error" and self._is_llm):
-            judge.see_report(data)
-        self._skipped = stats.skipped
-        has_text, has_progress = self._movement = judge.take_movement()
-        if has_text or has_progress:
-            stats.progress_frames = (stats.progress_frames or 0) + 1
-        if judge.verdict or judge.has_output is not stats.saw_output:
+        self._skipped, self._movement = stats.skipped, judge.movement
+        if judge.movement:
+            stats.progress_frames, judge.movement = (stats.progress_frames or 0) + 1, 0
+            stats.saw_output = judge.has_output
+        if judge.verdict or kind == "error":
+            if judge.failed or (kind == "error" and self._is_llm):
+                judge.see_report(data)
             progress.report_ending()
         return payload
 
@@ -304,16 +311,12 @@ class PayloadReader:
     def _is_llm(self) -> bool:
         return self._recogniser is None or self._recogniser.is_answer
 
-    def _follow(self, protocol: Protocol) -> None:
-        self.protocol, self.stats.protocol = protocol, protocol.name
-        self.stats.progress_frames = 0 if self._is_llm else None
-
     def _recognise(self, recogniser: Recogniser, frame: Frame) -> None:
         if protocol := recogniser.see(frame):
-            self._recogniser = None
-        elif recogniser.is_json and recogniser.is_expected and not self.stats.frames:
+            self.protocol, self.stats.protocol, self._recogniser = protocol, protocol.name, None
+        elif recogniser.is_json and recogniser.is_expected and self._json_body is None:
             self._json_body = frame.raw
-        self._follow(protocol or _UNKNOWN)
+        self.stats.progress_frames = 0 if protocol or recogniser.is_answer else None
 
     def _read_unknown(self, data: bytes) -> Any:
         try:

@@ -55,14 +55,20 @@ def usage_hook(
 ) -> Hook:
     """For a server that gives the usage so far in every frame."""
     meter = progress.usage
-    had_counts = meter.has_counts
+    had_counts, last = meter.has_counts, b""
 
     def accept(value: bytes) -> bool:
+        nonlocal last
+        if value == last:
+            return True
         try:
             usage = decoder.decode(value)
         except DecodeError:
             return False
         meter.see(to_counts(usage) if to_counts else usage, value)
-        return meter.has_counts is had_counts  # The judge must hear of the first counts.
+        if meter.has_counts is not had_counts:
+            return False  # The judge must hear of the first counts.
+        last = value
+        return True
 
     return accept

@@ -23,6 +23,7 @@ _OWN_EVENTS = (
 )
 _OWN_MEMBERS = ("delta", "item", "part", "item_id", "output_index")
 _ERRORS = ("error", "response.error")
+_FAILURES = {*_ERRORS, "response.failed", "response.cancelled"}
 # Servers repeat these to keep a connection open.
 _NO_NEWS = {f"response.{name}" for name in ("created", "queued", "in_progress", *HEARTBEATS)}
 
@@ -56,7 +57,7 @@ def _see_event(
         judge.see_output(isinstance(delta, str) and not delta.strip(WHITE_SPACE))
     if event.response and kind not in _ERRORS:
         see_response(progress, event.response, kind, data)
-    elif kind in (*_ERRORS, "response.failed", "response.cancelled") or event.object == "error":
+    elif kind in _FAILURES or event.object == "error":
         judge.see_error()
     elif not kind:
         see_framework_error(judge, data)
@@ -65,11 +66,12 @@ def _see_event(
 
 def _see_kind(judge: Judge, kind: str | None) -> None:
     """For an event with no text. Whatever it tells of an item is progress."""
-    if kind == "response.created":
-        judge.see_opening()
+    if kind in _NO_NEWS:
+        if kind == "response.created":
+            judge.see_opening()
     elif kind == "response.output_item.done":
         judge.see_output(is_blank=False)
-    elif kind and kind.startswith("response.") and kind not in _NO_NEWS:
+    elif kind and kind.startswith("response."):
         judge.see_progress()
 
 
@@ -79,7 +81,8 @@ def see_response(
     """`kind` is the type of the event that has the response, and `data` its payload."""
     if not (progress.response_id and progress.model):
         progress.see_identity(response.id, response.model)
-    progress.see_service_tier(response.service_tier)
+    if response.service_tier != progress.service_tier:
+        progress.see_service_tier(response.service_tier)
     if response.usage:
         progress.usage.see(response.usage, data, "response", "usage")
     if kind and kind in TERMINALS:
