@@ -92,3 +92,24 @@ def test_a_support_that_cites_many_chunks_takes_linear_memory():
         tracemalloc.stop()
     assert [each[2:4] for each in citations] == [(0, 1)] * count
     assert peak < 100 * len(json.dumps(payload))
+
+
+@pytest.mark.parametrize("empty", ["", {}, [], False])
+def test_an_unused_field_may_be_an_empty_value_of_any_type(empty):
+    unused = dict.fromkeys(["images", "audio", "thinking_blocks", "tool_calls"], empty)
+    answer = answer_of(chunk(content="a", **unused), chunk("stop"), DONE)
+    assert (answer.text, answer.media) == ("a", [])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        claude.message(claude.tool("{}"), claude.tool("{}", name="g"), reason="tool_use"),
+        gemini.chunk(gemini.call("f", id="0"), gemini.call("g", id="0"), finish="STOP"),
+    ],
+    ids=["anthropic", "gemini"],
+)
+def test_calls_that_share_an_id_each_get_their_own_result(body):
+    answer = answer_of(body)
+    results = json.dumps(answer.results({call.id: f"of {call.name}" for call in answer.calls}))
+    assert 0 < results.index("of f") < results.index("of g")

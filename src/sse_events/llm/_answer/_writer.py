@@ -84,6 +84,7 @@ class AnswerWriter(Writer):
         self._texts: list[_QueuedText] = []
         self._resumed: dict[TextKind, Text] = {}
         self._calls: ItemList[tuple[Call, Text]] = ItemList(limit)  # With its arguments as JSON.
+        self._call_ids: set[str] = set()
 
     def open_text(self, kind: TextKind) -> Text:
         return self._open(kind, None)
@@ -94,6 +95,9 @@ class AnswerWriter(Writer):
         return self._resumed[kind]
 
     def open_call(self, id: str, name: str, custom: bool, arguments: str) -> Call:
+        if id in self._call_ids:  # Each call needs an id of its own, since its result goes by it.
+            id = self.new_call_id(len(self._calls))
+        self._call_ids.add(id)
         text = self._open("arguments", len(self._calls))
         call = open_as_function(self._limit, text, id, name, custom, arguments)
         self._calls.add((call, text), id, name)

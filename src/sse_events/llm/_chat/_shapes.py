@@ -158,6 +158,8 @@ def _decode_leniently(name: str, raw: bytes) -> Any:
         return raw.decode()
     if name in TEXT_FIELDS and is_number:
         return raw.decode()
+    if is_empty(raw):  # Some write a field that they do not use as an empty value of any type.
+        return None
     try:
         return loads(raw, _DELTA_FIELDS[name])
     except ValidationError as error:

@@ -14,7 +14,7 @@ from .._reading._reader import AnswerReader, Turn
 from ._history import OutputItems, history_items, results, text_history
 from ._hosted import MEDIA_ITEMS, see_waiting, sound_in
 from ._reader import ResponsesReader
-from ._shapes import TERMINALS, AnyItem, Event
+from ._shapes import ITEM_TYPES, TERMINALS, AnyItem, Event
 
 
 class ResponsesAnswerReader(ResponsesReader, AnswerReader):
@@ -57,6 +57,8 @@ class ResponsesAnswerReader(ResponsesReader, AnswerReader):
 
     def _see_finished(self, items: list[AnyItem]) -> None:
         for item in items:
+            if item.type in ITEM_TYPES:
+                continue
             see_waiting(item, self._waiting)
             if item.type in MEDIA_ITEMS and not self._has_media:
                 self._has_media = True

@@ -19,6 +19,7 @@ from ._items import Items, ItemState
 from ._progress import RESPONSES_IN_FULL, see_response
 from ._shapes import (
     ANY_ITEM_SHAPE,
+    ITEM_TYPES,
     RESPONSE,
     RESPONSES_LOGPROBS_SHAPE,
     RESPONSES_SHAPE,
@@ -39,7 +40,6 @@ _ENDS = ".delta", ".done"
 _PART_EVENTS = {f"{stem}{end}": type for stem, type in _PART_STEMS.items() for end in _ENDS}
 _CALL_EVENTS = {f"{stem}{end}": kind for stem, kind in _CALL_STEMS.items() for end in _ENDS}
 _ABOUT_WORDS = (*_PART_STEMS, "response.content_part")
-_ITEM_TYPES = ("message", "reasoning", *STREAMED_CALLS)
 _ONLY_COUNTED = FastPathRule(ANY_ITEM_SHAPE)
 
 T = TypeVar("T")
@@ -66,14 +66,14 @@ def _names_an_open_item(event: Event, state: ItemState) -> bool:
 
 def _known(item: AnyItem | None) -> Item | None:
     """The item, unless it is of a type that no writer carries, such as a hosted tool's."""
-    if item and item.type in _ITEM_TYPES and not _is_said_by_a_subagent(item):
+    if item and item.type in ITEM_TYPES and not (item.agent and _is_said_by_a_subagent(item)):
         return item.known()
     return None
 
 
 def _is_said_by_a_subagent(item: AnyItem) -> bool:
     """A subagent's words are not the answer. Its calls are still the client's to run."""
-    return item.agent is not None and item.type not in STREAMED_CALLS and is_subagent(item.agent)
+    return item.type not in STREAMED_CALLS and is_subagent(item.agent)
 
 
 def _replay(item: Item) -> Object:
@@ -170,7 +170,7 @@ class ResponsesReader(UpstreamReader):
         unseen = len(everything) - len(output) - max(self._hosted_added, self._hosted_done)
         self._progress.see_skipped(max(unseen, 0))
         # The terminal may divide the text that was streamed into other items.
-        unsent = dict.fromkeys(_ITEM_TYPES, 0)
+        unsent = dict.fromkeys(ITEM_TYPES, 0)
         for item in output:
             unsent[item.type] += text_length(item)
         for state in self._items.all:

@@ -17,6 +17,7 @@ TERMINALS = {
 }
 # The kinds of call whose value comes as text. Chat has no way to offer a tool of any other kind.
 STREAMED_CALLS = {name: kind for name, kind in CALL_KINDS.items() if kind.events}
+ITEM_TYPES = ("message", "reasoning", *STREAMED_CALLS)  # Those that a reader reads in full.
 _CALL_VALUES = sorted({kind.field for kind in STREAMED_CALLS.values()})
 
 
