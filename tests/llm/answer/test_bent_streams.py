@@ -33,6 +33,14 @@ def test_litellms_thinking_blocks_go_back_signed(with_signature):
     check_goes_fast(body, 3)
 
 
+def test_a_thinking_block_that_comes_whole_after_its_text_is_not_said_twice():
+    signed = chunk(reasoning_content="", thinking_blocks=[thinking_block("ab", "sig")])
+    pieces = [chunk(reasoning_content=each) for each in "ab"]
+    answer = answer_of(*pieces, signed, chunk("stop", content="c"), DONE)
+    assert answer.reasoning == "ab"
+    assert answer.history[0]["thinking_blocks"] == [thinking_block("ab", "sig")]
+
+
 def test_perplexitys_search_results_are_citations():
     source = {"url": "https://a.example", "title": "A", "date": "2026-01-01"}
     top = {"search_results": [source], "citations": [source["url"]]}

@@ -270,10 +270,13 @@ class ChatReader(UpstreamReader):
         details = list(
             filter(_says_something, delta.reasoning_details or delta.thinking_blocks or ())
         )
-        if delta.thinking_blocks and len(details) == 1 and details[0].get("signature"):
-            so_far = self._writer_off_fast_path().reasoning(ChatReasoning).details
-            details = [so_far.without_repeat(details[0])]
         text = next(iter(texts.values())) if texts else "".join(map(detail_text, details))
+        if delta.thinking_blocks and len(details) == 1 and details[0].get("signature"):
+            # LiteLLM may send a block's whole text with its signature, after streaming that text.
+            so_far = self._writer_off_fast_path().reasoning(ChatReasoning)
+            details = [so_far.details.without_repeat(details[0])]
+            if not texts:
+                text = "" if so_far.fields else detail_text(details[0])
         if not (text or details):
             return
         is_plain = not details or (len(details) == 1 and _is_only_text(details[0], text))

@@ -65,7 +65,7 @@ class Details:
         self._blocks[-1][1].extend(text.encode("utf-8", "surrogatepass"))
 
     def without_repeat(self, fragment: Object) -> Object:
-        """LiteLLM may send all of a block's thinking again with its signature."""
+        """The fragment, without its thinking if that is all that the open block has already."""
         text = detail_text(fragment)
         if fragment.get("type") == "thinking" and self._continues(fragment, text):
             is_repeat = self._blocks[-1][1] == text.encode("utf-8", "surrogatepass")
