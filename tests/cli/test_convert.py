@@ -65,6 +65,12 @@ def test_stats_of_a_cut_answer_are_printed_and_fail(cli, tail):
     assert (status, stats["reason"], stats["discarded_bytes"]) == (1, "truncated", len(tail))
 
 
+@pytest.mark.parametrize("stream", [sse({"error": {"message": "m"}}), sse(DONE)])
+def test_stats_that_show_a_failure_have_the_exit_status_1(cli, stream):
+    status, out, _ = cli("inspect", "--stats", stream)
+    assert (status, json.loads(out)["status"]) == (1, 502)
+
+
 def test_stats_never_call_a_stream_complete_that_a_limit_stopped(cli):
     status, out, _ = cli("inspect", "--stats", "--max-frame-bytes", 9, b"data: far too long\n\n")
     assert (status, json.loads(out)["reason"]) == (1, "size_limit")

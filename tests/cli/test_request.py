@@ -56,6 +56,18 @@ def test_a_healthy_answer_has_no_finding(cli, model):
     assert err.endswith(": complete\n")
 
 
+@pytest.mark.parametrize(
+    "path", ["chat/completions", "responses", "messages", "m:streamGenerateContent", "interactions"]
+)
+def test_each_protocol_is_read_and_judged(cli, model, path):
+    model.reply("One two", calls=[("f", {"a": 1})])
+    status, out, _ = cli("inspect", "--answer", f"{model.url}/v1/{path}", *ASK)
+    assert (status, out.startswith(b"One two\n\ncall: f({")) == (0, True)
+    model.reply("One two", fault="cut", after=1)
+    status, _, err = cli("inspect", f"{model.url}/v1/{path}", *ASK)
+    assert (status, "truncated" in err) == (1, True)
+
+
 def test_the_request_is_a_browsers(cli, model):
     model.replay(EVENTS)
     assert cli("inspect", "--raw", f"{model.url}/café au lait?a=%20&b#top")[:2] == (0, EVENTS)
@@ -220,6 +232,27 @@ def test_a_secret_that_the_server_quotes_is_not_printed(cli, answering, view, st
     _, out, err = cli("inspect", view, *args)
     assert "Bad key [redacted]" in err
     assert "secret" not in out.decode() + err
+
+
+def test_a_finding_does_not_quote_a_token_from_the_path_or_any_header(cli, answering):
+    one, two = "secret-1111-2222-3333-4444", "secret5555666677778888"
+    url = answering(
+        b"HTTP/1.1 404 X\r\n\r\nCannot GET /feed/%b as %b" % (one.encode(), two.encode())
+    )
+    err = cli("inspect", f"{url}feed/{one}", "-H", f"X-User: {two}").err
+    assert "Cannot GET /feed/[redacted] as [redacted]\n" in err
+
+
+@pytest.mark.parametrize("key", ["sk-1234", "hunter"])
+def test_a_short_key_is_not_printed(cli, model, key):
+    model.reply(f"Who is {key}?", status=401)
+    assert "Who is [redacted]?" in cli("inspect", model.url, "-H", f"X-Api-Key: {key}").err
+
+
+def test_a_key_in_an_answers_text_is_not_printed(cli, model):
+    model.reply(f"Your key is {KEY}")
+    out = cli("inspect", "--answer", model.chat, *ASK, "-H", f"X-Api-Key: {KEY}").out
+    assert out.startswith(b"Your key is [redacted]\n")
 
 
 def test_a_redirect_is_shown_without_its_login_and_query(cli, answering):

@@ -107,7 +107,10 @@ def test_the_installed_script_names_its_backend():
 
 @pytest.mark.parametrize(
     ("args", "shown"),
-    [(["inspect"], b"data: a"), (["bench", "--seconds", "0"], b"Not installed: ")],
+    [
+        (["inspect"], b"data: a"),
+        pytest.param(["bench", "--seconds", "0"], b"Not installed: ", marks=pytest.mark.slow),
+    ],
     ids=["inspect", "bench"],
 )
 def test_a_command_works_with_only_msgspec_installed(tmp_path, args, shown):

@@ -1,6 +1,7 @@
 """Each finding of `inspect` against a real nginx, and captures that a real curl saves."""
 
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -9,10 +10,13 @@ import pytest
 
 from sse_events.testing import FakeModel
 from tests.cli.conftest import cli, no_proxy  # noqa: F401
+from tests.clients import conftest
 from tests.gateway.process import eventually
+from tests.real import proxies
 from tests.real.proxies import _running, free_port, squid
 
 pytestmark = pytest.mark.real
+certificate = conftest.certificate
 
 CONFIG = """
 daemon off; master_process off; pid nginx.pid; error_log error.log;
@@ -42,9 +46,9 @@ def nginx(model, tmp_path):
     """Starts nginx in front of the model, with these directives, and returns its URL."""
     with ExitStack() as stack:
 
-        def start(directives):
+        def start(directives, origin=model.url):
             port = free_port()
-            (tmp_path / "nginx.conf").write_text(CONFIG % (port, model.url, directives))
+            (tmp_path / "nginx.conf").write_text(CONFIG % (port, origin, directives))
             arguments = ["-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
             stack.enter_context(_running("nginx", arguments, port))
             return f"http://127.0.0.1:{port}"
@@ -143,7 +147,6 @@ def test_an_answer_that_goes_wrong_is_found(model, nginx, findings, fault, expec
     ("directives", "evidence"),
     [
         ("deny all;", "403, not 200: 403 Forbidden"),
-        ("proxy_read_timeout 300ms;", "504, not 200: 504 Gateway Time-out"),
         ("return 301 https://127.0.0.1$request_uri;", "a redirect to https://127.0.0.1/feed\n"),
         (
             UNBUFFERED + "proxy_hide_header Content-Type; add_header Content-Type text/plain;",
@@ -153,11 +156,15 @@ def test_an_answer_that_goes_wrong_is_found(model, nginx, findings, fault, expec
 )
 def test_a_response_that_a_browser_refuses_is_found(model, nginx, findings, directives, evidence):
     model.replay(TICKS)
-    with ExitStack() as stack:
-        if "timeout" in directives:  # The model takes no request while this is held.
-            stack.enter_context(model._lock)
-        [finding] = findings(nginx(directives), "/feed?key=secret-1234")
+    [finding] = findings(nginx(directives), "/feed?key=secret-1234")
     assert evidence in finding
+
+
+def test_a_server_that_never_answers_is_found(nginx, findings):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        url = nginx("proxy_read_timeout 300ms;", f"http://127.0.0.1:{mute.getsockname()[1]}")
+        [finding] = findings(url, "/feed")
+    assert finding.startswith("the status is 504, not 200: 504 Gateway Time-out")
 
 
 def test_a_cache_is_found(model, nginx, findings):
@@ -186,6 +193,14 @@ def test_ctrl_c_ends_with_the_findings(model, nginx):
         process.send_signal(signal.SIGINT)
         assert "a proxy's buffer may be holding it back" in process.stderr.read()
     assert process.returncode == 130
+
+
+def test_a_certificate_is_checked(model, findings, certificate, tmp_path, monkeypatch):
+    with proxies.nginx(tmp_path, "https", model.url, certificate) as (url, _):
+        [refusal] = findings(url.rstrip("/"), *CHAT)
+        assert ("CERTIFICATE_VERIFY_FAILED" in refusal, model.requests) == (True, [])
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert findings(url.rstrip("/"), *CHAT) == []
 
 
 def test_the_proxy_of_the_environment_is_used(model, findings, tmp_path, monkeypatch):

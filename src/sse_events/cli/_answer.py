@@ -112,7 +112,8 @@ def show_answer(args: argparse.Namespace, trace: Trace) -> None:
         # The trace ends a stalled answer, since only it can stop waiting for a read.
         with AnswerStream(Stream(source, **limits), idle_timeout=None) as stream:
             for delta in stream:
-                transcript.show(delta, trace.time)
+                text = trace.response.redact(delta.text.encode()).decode()
+                transcript.show(delta._replace(text=text), trace.time)
             answer = stream.answer()
     finally:
         transcript.end_line()

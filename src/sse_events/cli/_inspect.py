@@ -26,6 +26,8 @@ from ._shell import (
 )
 
 if TYPE_CHECKING:
+    from ..llm import Outcome
+    from ._findings import Finding
     from ._trace import Trace
 
 # Any other header may hold a secret.
@@ -139,7 +141,7 @@ def run(args: argparse.Namespace) -> int:
     # A pipe's first frame may come during the imports, but a request can wait for them.
     reads = None if is_url else ReadAhead(read_chunks(args.file, response))
     from ._answer import show_answer
-    from ._findings import find
+    from ._findings import Finding, find
     from ._trace import Trace
 
     if reads is None:
@@ -147,12 +149,12 @@ def run(args: argparse.Namespace) -> int:
 
         reads = ReadAhead(fetch(args.file, args.header, args.body, response))
     trace, counts = Trace(reads, response, args), _Counts()
-    status, error = 0, None
+    status, error, outcome = 0, None, None
     try:
         if args.answer:
             show_answer(args, trace)
         elif args.stats:
-            _show_stats(args, trace, counts)
+            outcome = _show_stats(args, trace, counts)
         else:
             _show_frames(args, trace, trace, args.view, counts)
     except KeyboardInterrupt:  # The way to end a stream that has no end.
@@ -162,10 +164,20 @@ def run(args: argparse.Namespace) -> int:
         status = INTERRUPTED
     except SSEError as raised:
         error = raised
+    if is_url:  # Only now, since an id in the URL is no secret in a frame.
+        response.see_tokens(args.file, *args.header)
     findings = list(find(trace, error, is_whole=args.answer and not (error or status)))
+    if outcome and outcome.message and not findings:  # A relay also fails for a feed's error.
+        findings = [Finding(f"{outcome.reason}: {outcome.message}")]
+    _report(trace, findings, is_url, None if args.answer else counts)
+    return status or (FAILED if findings else 0)
 
+
+def _report(
+    trace: "Trace", findings: "list[Finding]", is_url: bool, counts: _Counts | None
+) -> None:
     lines = [_describe(trace)] if is_url else []
-    if not args.answer:
+    if counts:
         ending = "stopped" if trace.was_stopped else counts.disposition
         if findings and ending in (None, Disposition.COMPLETE):
             ending = plural(len(findings), "finding")
@@ -173,8 +185,7 @@ def run(args: argparse.Namespace) -> int:
     for evidence, cure in findings:
         lines += [f"sse-events: {evidence}", *([f"  {cure}"] if cure else [])]
     for line in lines:
-        note(response.redact(line.encode(errors="replace")).decode())
-    return status or (FAILED if findings else 0)
+        note(trace.response.redact(line.encode(errors="replace")).decode())
 
 
 def _describe(trace: "Trace") -> str:
@@ -186,12 +197,11 @@ def _describe(trace: "Trace") -> str:
     return "; ".join([f"{start}, {end}", *shown])
 
 
-def _show_stats(args: argparse.Namespace, trace: "Trace", counts: _Counts) -> None:
+def _show_stats(args: argparse.Namespace, trace: "Trace", counts: _Counts) -> "Outcome | None":
     from ..llm import Passthrough, Reason
 
     limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
-    now = iter([0.0])  # The relay's times count from its first look at the clock.
-    relay = Passthrough(path=trace.response.path, clock=lambda: next(now, trace.time), **limits)
+    relay = Passthrough(path=trace.response.path, clock=lambda: trace.time, **limits)
     reason = None
     try:
         _show_frames(args, trace, map(relay.feed, trace), _nothing, counts)
@@ -202,16 +212,19 @@ def _show_stats(args: argparse.Namespace, trace: "Trace", counts: _Counts) -> No
         reason = Reason.CANCELLED
         raise
     finally:
-        reason = (
-            Reason.UPSTREAM_ERROR if trace.response.is_refusal else reason or trace.interruption
-        )
-        if reason is Reason.CANCELLED:
-            relay.cancel()
-        else:
-            relay.fail(reason) if reason else relay.finish()
+        if trace.response.is_refusal:
+            reason = Reason.UPSTREAM_ERROR
+        match reason or trace.interruption:
+            case None:
+                relay.finish()
+            case Reason.CANCELLED:
+                relay.cancel()
+            case failure:
+                relay.fail(failure)
         if relay.outcome and trace.has_begun:
             stats = json.dumps(relay.outcome._asdict() | relay.stats.as_dict())
             write(trace.response.redact(stats.encode()) + b"\n")
+    return relay.outcome
 
 
 def _show_frames(

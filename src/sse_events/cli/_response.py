@@ -52,8 +52,13 @@ class Response:
             cookies = re.findall(r"=([^;]{8,})", value) if name.lower() == "cookie" else []
             self.secrets = Secrets([*self.secrets.values, value.strip(), *cookies])
 
+    def see_tokens(self, *texts: str) -> None:
+        """Remember what looks like a key, whatever its name."""
+        words = re.findall(r"[\w-]{20,}", " ".join(texts))
+        self.secrets = Secrets([*self.secrets.values, *filter(re.compile(r"\d").search, words)])
+
     def redact(self, output: bytes) -> bytes:
-        return self.secrets.redact_bytes(output)
+        return self.secrets.redact_bytes(output, self.status)
 
     def add_header(self, name: str, value: str) -> None:
         name, value = name.lower(), value.strip()
