@@ -138,6 +138,13 @@ def test_stats_have_the_outcome_of_the_connection(cli, model, reply, reason):
     assert json.loads(cli("inspect", "--stats", model.chat, *ASK).out)["reason"] == reason
 
 
+@pytest.mark.parametrize(("status", "cure"), [(401, "credentials"), (429, "Wait"), (503, "logs")])
+def test_an_error_status_has_its_message_and_its_cure(cli, model, status, cure):
+    model.reply("Why not", status=status)
+    *_, evidence, advice = cli("inspect", model.chat, *ASK).err.splitlines()
+    assert ("Why not" in evidence, cure in advice) == (True, True)
+
+
 def test_only_heartbeats_from_a_models_path_are_a_cut_answer(cli, model):
     model.replay(b": ping\n\n")
     status, _, err = cli("inspect", model.chat, *ASK)

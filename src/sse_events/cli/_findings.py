@@ -22,9 +22,10 @@ _is_hit = re.compile(r"(hit|stale|updating|revalidated)\b", re.IGNORECASE).searc
 
 _STOP_BUFFERING = "Send the header X-Accel-Buffering: no, or set proxy_buffering off in nginx."
 _STOP_COMPRESSING = f"Do not compress {EVENT_STREAM}. For nginx, send X-Accel-Buffering: no."
-_STATUS_CURES = {
+_STATUS_CURES = {  # By the status, or else by its first digit.
     3: "The request is sent only once, so inspect that address instead.",
     4: "Check the URL, the credentials and the request's body.",
+    429: "This is a rate limit or a spent quota. Wait, or raise the limit.",
     5: "See the logs of the server and its proxy. With 504, the proxy gave up waiting.",
 }
 _ANSWER_CURES = {
@@ -81,7 +82,8 @@ def _bad_status(response: Response, body: bytes) -> Finding:
     else:
         words = re.sub(r"<[^<>]*>", " ", response.redact(body).decode(errors="replace")).split()
         detail = " ".join(words)[:_QUOTED_CHARACTERS] or "it has no body"
-    return Finding(f"the status is {status}, not 200: {detail}", _STATUS_CURES.get(status // 100))
+    cure = _STATUS_CURES.get(status) or _STATUS_CURES.get(status // 100)
+    return Finding(f"the status is {status}, not 200: {detail}", cure)
 
 
 def _held_back(trace: Trace) -> Iterator[Finding]:
