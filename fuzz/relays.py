@@ -4,6 +4,7 @@ path must give what a full reading gives, in those and in an `AnswerStream`.
 An input is one byte for each of `OPTIONS`, and then the upstream's body.
 """
 
+import gc
 import json
 import sys
 from functools import partial
@@ -13,7 +14,6 @@ import atheris
 
 with atheris.instrument_imports(include=["sse_events"]):
     from sse_events.llm import (
-        BrokenStreamError,
         ChatToResponses,
         Passthrough,
         Reason,
@@ -22,6 +22,8 @@ with atheris.instrument_imports(include=["sse_events"]):
     )
 
 from fuzz import streams
+from sse_events.llm._ending._failure import Failure
+from sse_events.llm._ending._outcome import FAILURES
 from tests.assembler.drive import in_reads
 from tests.llm import answer_parity
 from tests.llm.contract import check_contract
@@ -57,6 +59,11 @@ EXCHANGES = {
     (to, client): translate_request(request | {"stream": client == "streaming"}, to=to)
     for to, request in REQUESTS.items()
     for client in ("streaming", "waiting")
+}
+
+# A failure of our own must say nothing that came from the upstream.
+FIXED_MESSAGES = {*FAILURES.values()} | {
+    each.message for each in gc.get_objects() if isinstance(each, Failure)
 }
 
 inputs = fast_frames = 0
@@ -127,7 +134,7 @@ def check_converter(body, *, upstream, client, read, ending, keepalive, think_ta
     else:
         last = check_contract(relay, output)[-1]
     if status != 200 and reason is not Reason.UPSTREAM_ERROR:
-        assert last.get("response", last)["error"]["message"] == str(BrokenStreamError(reason))
+        assert last.get("response", last)["error"]["message"] in FIXED_MESSAGES
 
 
 def test_one_input(data):

@@ -183,29 +183,33 @@ def interaction(status, *steps):
     return [{**fields, "event_type": kind} for kind, fields in events]
 
 
+def typed(type, field, *values):
+    return [{"type": type, field: value} for value in values]
+
+
 CITED = {"type": "url_citation", "url": "u", "start_index": 1, "end_index": 3}
 INTERACTIONS = [
     interaction(
         "requires_action",
         (
             {"type": "thought"},
-            deltas("thought_summary", "content", *deltas("text", "text", "H", "m", "m"))
-            + deltas("thought_signature", "signature", "s"),
+            typed("thought_summary", "content", *typed("text", "text", "H", "m", "m"))
+            + typed("thought_signature", "signature", "s"),
         ),
         (
             {"type": "model_output"},
-            deltas("text", "text", "a", "é", " ", "c")
-            + deltas("text_annotation_delta", "annotations", [CITED])
-            + deltas("image", "data", "QQ=="),
+            typed("text", "text", "a", "é", " ", "c")
+            + typed("text_annotation_delta", "annotations", [CITED])
+            + typed("image", "data", "QQ=="),
         ),
         (
             {"type": "function_call", "id": "c", "name": "f", "arguments": {}},
-            deltas("arguments_delta", "arguments", '{"a"', ":", "1}"),
+            typed("arguments_delta", "arguments", '{"a"', ":", "1}"),
         ),
     ),
     interaction(
         "completed",
-        ({"type": "code_execution_result"}, deltas("code_execution_result", "result", "1", "2")),
+        ({"type": "code_execution_result"}, typed("code_execution_result", "result", "1", "2")),
     ),
 ]
 VALID = {

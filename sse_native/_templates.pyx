@@ -176,6 +176,7 @@ cdef class Template:
     cdef object event_type
     cdef Py_ssize_t skipped
     cdef bint has_progress  # It moves the answer on, whatever its text is.
+    cdef bint counts_text
     cdef object sink
     cdef dict hooks  # By path, or None.
     cdef list hooked  # Those paths, in the order of their holes.
@@ -438,7 +439,7 @@ cdef class FastPath:
         self._started = started
         self._max_chunk = min(max_bytes, <Py_ssize_t>MAX_FRAME)
 
-    def learn(self, frame, rule, event_type, skipped=0, has_text=False, has_progress=False):
+    def learn(self, frame, rule, event_type, skipped=0, has_text=True, has_progress=False):
         """Make the template of a frame that was read in full, and return whether there is one."""
         cdef bint interleavable = rule.interleavable
         cdef Template older = self._held()
@@ -453,7 +454,10 @@ cdef class FastPath:
             return False
         template.event_type = event_type
         template.skipped = skipped
-        template.has_progress = has_progress or (has_text and not template.has_own_text())
+        # The frame's reader has the last word on whether its text moved the answer on.
+        cdef bint has_own_text = template.has_own_text()
+        template.has_progress = has_progress or (has_text and not has_own_text)
+        template.counts_text = has_text or not has_own_text
         template.older = older
         template.held = interleavable if older is None else older.held + 1
         self._hold(template)
@@ -541,7 +545,9 @@ cdef class FastPath:
         counts[kind] = counts.get(kind, 0) + 1  # The caller may have cleared them.
         if template.skipped:
             stats.skipped += template.skipped
-        if template.has_progress or (text.start and not is_blank(text.start, text.end)):
+        if template.has_progress or (
+            template.counts_text and text.start and not is_blank(text.start, text.end)
+        ):
             write(stats, self._progress_frames, read(stats, self._progress_frames) + 1)
         if template.sink is not None and text.start and is_filled(text.start, text.end):
             template.sink(string_value(text.start, text.end))

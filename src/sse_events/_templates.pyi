@@ -82,7 +82,7 @@ class FastPath:
         rule: _FastPathRule,
         event_type: str,
         skipped: int = 0,
-        has_text: int = 0,
+        has_text: int = 1,
         has_progress: int = 0,
     ) -> bool:
         """Make the template of a frame that was read in full, and return whether there is one.

@@ -64,7 +64,6 @@ CHAT = {
     "text after the finish reason": ([A, STOP, A, A, A, DONE], CUT),
     "a line end after the finish reason": ([A, STOP, chunk(content="\n")], WHOLE),
     "a second finish reason after more text": ([A, STOP, A, STOP], WHOLE),
-    "a spoken answer": ([chunk(audio={"data": "AA"}), chunk(audio={"expires_at": 1}), DONE], WHOLE),
     "an index that counts": ([choice(0, content="a"), choice(1, "stop", content="b"), DONE], WHOLE),
     "the first of two choices": ([A, choice(1, content="b"), STOP], CUT),
     "a second answer": (
@@ -96,6 +95,12 @@ def test_a_chat_stream_has_one_verdict(stream, expected):
 def test_each_of_several_choices_must_finish(last, expected):
     stream = sse(*[A, choice(1, content="b")] * 2, STOP, *last, DONE)
     assert verdicts("chat", [stream])[1] == {expected}
+
+
+def test_a_spoken_answer_ends_with_the_time_at_which_its_sound_expires():
+    sound = sse(chunk(audio={"data": "AA"}))
+    assert verdicts("chat", [sound, sse(chunk(audio={"expires_at": 1}), DONE)])[0] == {WHOLE}
+    assert verdicts("chat", [sound, sse(DONE)])[0] == {CUT}
 
 
 def test_gemini_says_stop_between_the_rounds_of_its_own_tools():
