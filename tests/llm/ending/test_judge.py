@@ -75,6 +75,7 @@ CHAT = {
         [*said("1", "a"), *said("2", "b"), under("2", "stop")],
         RESTARTED,
     ),
+    "a second answer with no role": ([A, A, STOP, under("2", "stop", content="b")], RESTARTED),
     "a new id": ([*said("1", ""), *[under(id, content="a") for id in "11223"], STOP], WHOLE),
     "a new id and the role in every chunk": ([*(said(id, "a")[0] for id in "1234"), STOP], WHOLE),
     "heartbeats under their own id": ([A, A, *said("ping", "", ""), A, A, A, STOP], WHOLE),

@@ -132,8 +132,10 @@ def _see_id(
     # Some servers make each chunk's id of the time, so that it changes once a second.
     has_role = role is not None and not (is_empty(role) or _is_the_time(id, chunk.created))
     position = progress.stats.progress_frames or 0
-    if progress.judge.restarts.see(id, has_role, has_output, position):
-        progress.judge.see_opening()
+    judge = progress.judge
+    opens = has_role or (has_output and judge.choices.has_finished)
+    if judge.restarts.see(id, opens, has_output, position):
+        judge.see_opening()
 
 
 def _is_the_time(id: str, created: float | None) -> bool:

@@ -19,6 +19,11 @@ class Choices:
         self.last = 0  # The index of the latest output.
         self._went_on = False  # Output followed its own choice's finish reason.
 
+    @property
+    def has_finished(self) -> bool:
+        """Whether any choice has."""
+        return bool(self._finished)
+
     def open(self, index: int) -> None:
         bit = 1 << index % _MAX_CHOICES
         if self._finished:
