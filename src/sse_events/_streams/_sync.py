@@ -8,6 +8,7 @@ Invariants:
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -50,6 +51,8 @@ class Stream(BaseStream):
         super().__init__(chunks, on_incomplete, max_frame_bytes, max_line_bytes)
         self._chunks = iter(chunks)
         self._generator = [self._chunks] if isinstance(self._chunks, GeneratorType) else []
+        if self._generator:
+            self._chunks = chain(_first_of(self._chunks), self._chunks)
         close = getattr(chunks, "close", None) if close is None else close
         closes_generator = self._generator and close == self._generator[0].close
         self._close = [] if close is None or closes_generator else [close]
@@ -137,6 +140,11 @@ class Stream(BaseStream):
 
     def _drain(self) -> None:
         """Read past `DONE`. An HTTP stream does, so that its connection can be reused."""
+
+
+def _first_of(chunks: Iterator[T]) -> Iterator[T]:
+    """Compiled code has no frame. This one shows `install`, on the stack, that a `Stream` reads."""
+    yield from islice(chunks, 1)
 
 
 class ViewGuard:

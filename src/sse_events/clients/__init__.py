@@ -2,6 +2,7 @@
 
 from .. import _pickles
 from ._dropins._accelerate import accelerate
+from ._dropins._callers import _incomplete  # noqa: F401  Pickles find it here.
 from ._dropins._install import install, uninstall
 from ._errors import ReconnectError, ResponseError, UnsupportedClientError
 from ._failures import is_retryable

@@ -35,8 +35,12 @@ async def test_recordings_give_the_same_results(kind, path, monkeypatch):
     api, body = path.parent.name, path.read_bytes()
     expected = await outcome(make_client(kind, api, body), api)
     assert expected[0]
+    is_whole = path.stem != "evroc-cut-off"
     for _ in range(3):  # A shape that comes once in a stream is learnt from the second.
-        assert await outcome(accelerate(make_client(kind, api, body)), api) == expected
+        assert (
+            await outcome(accelerate(make_client(kind, api, body), strict=is_whole), api)
+            == expected
+        )
 
 
 @sync_and_asyncio
@@ -47,7 +51,7 @@ async def test_a_bom_and_frames_without_data_are_harmless(kind, api):
     body = BOM + frame + b"retry: 5\n\ndata:\n\nevent: ping\n\nid: 1\n\n: k\n\n" + frame
     expected = await read(make_client(kind, api, frame * 2), api)
     assert len(expected) == 2
-    assert await read(accelerate(make_client(kind, api, body)), api) == expected
+    assert await read(accelerate(make_client(kind, api, body), strict=False), api) == expected
     with suppress(json.JSONDecodeError):
         assert await read(make_client(kind, api, body), api) != expected
 
@@ -57,11 +61,11 @@ async def test_a_bom_and_frames_without_data_are_harmless(kind, api):
 @on_loop
 async def test_a_cut_frame_raises_after_the_whole_ones(kind, api, server):
     url, got = server.script(*[Reply([FRAMES[api], FRAMES[api][:-5]])] * 2), []
-    async with entered(accelerate(make_client(kind, api, url=url))) as client:
+    async with entered(accelerate(make_client(kind, api, url=url), strict=False)) as client:
         with pytest.raises(IncompleteStreamError):
             await read(client, api, got)
         assert len(got) == 1
-        assert await read(accelerate(client, on_incomplete="discard"), api) == got
+        assert await read(accelerate(client, strict=False, on_incomplete="discard"), api) == got
 
 
 @sync_and_asyncio
@@ -131,5 +135,5 @@ async def test_invalid_utf8_is_replaced(kind):
     body = b'data: {"id": "\xff"}\n\n'
     with pytest.raises(UnicodeDecodeError):
         await read(make_client(kind, "chat", body), "chat")
-    [chunk] = await read(accelerate(make_client(kind, "chat", body)), "chat")
+    [chunk] = await read(accelerate(make_client(kind, "chat", body), strict=False), "chat")
     assert chunk.id == "\ufffd"

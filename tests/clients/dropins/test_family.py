@@ -52,7 +52,7 @@ async def test_recordings_give_the_same_results(sdk, kind, path, monkeypatch):
     monkeypatch.setattr(_models, "ENOUGH_PAYLOADS", 2)
     client = make_client(kind, sdk, path.read_bytes())
     expected = await outcome(client, sdk)
-    install(sdk)
+    install(sdk, strict=path.stem != "evroc-cut-off")
     for _ in range(3):
         assert await outcome(client, sdk) == expected
 

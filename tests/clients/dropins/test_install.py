@@ -202,10 +202,9 @@ def test_an_unknown_host_is_left_out_or_raises_if_named(host, change, monkeypatc
     assert install() == [other for other in [*HOSTS, *OTHERS] if other != host]
 
 
-def test_it_works_before_any_host_is_imported_and_without_msgspec():
+def test_it_works_before_any_host_is_imported():
     code = """if True:
         import sys
-        sys.modules["msgspec"] = None
         from sse_events.clients import install
         assert not {"httpx", "httpx2", "openai", "pydantic"} & set(sys.modules)
         print(*install("httpx_sse", "openai"))
@@ -448,7 +447,7 @@ async def test_a_client_that_already_exists_gives_the_same_results(kind, path, p
     client = make_client(kind, api, path.read_bytes())
     expected = await outcome(client, api)
     assert not parsed
-    install()
+    install(strict=path.stem != "evroc-cut-off")
     assert await outcome(client, api) == expected
     assert parsed
 

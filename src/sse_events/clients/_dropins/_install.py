@@ -1,18 +1,22 @@
 """Patches the hosts of a whole process, and undoes that."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from threading import Lock
 
+from ..._http import IDLE_TIMEOUT
 from .._errors import UnsupportedClientError
 from ._event_sources import httpx2_patches, httpx_sse_patches
+from ._guarded import check_idle_timeout, genai_patches, httpx_patches
 from ._patch import Patch
 from ._sdks import sdk_patches
 
 _HTTPX = "httpx"  # The body reader, under both httpx and httpx2.
-_STRICT = "strict=True"  # No host can have this name.
+_GENAI = "google.genai"
+_GUARD = "the guard"  # No host can have this name.
 
 
 def _body_reader_patches() -> list[Patch]:
@@ -21,13 +25,15 @@ def _body_reader_patches() -> list[Patch]:
     return _for_either(body_reader_patches, "httpcore", "httpcore2")
 
 
-def _strict_patches() -> list[Patch]:
-    from ._strict import strict_patches  # Without the extra [llm], this raises and says so.
-
-    try:
-        return _for_either(strict_patches, "httpx", "httpx2")
-    except ImportError as error:
-        raise UnsupportedClientError(f"strict needs httpx or httpx2: {error}") from error
+def _guard_patches(idle_timeout: float | None, *, imports_genai: bool) -> list[Patch]:
+    libraries = {"httpx": httpx_patches, "httpx2": httpx_patches}
+    if imports_genai or _GENAI in sys.modules:
+        libraries[_GENAI] = genai_patches
+    patches = []
+    for package, patches_for in libraries.items():
+        with suppress(Exception):  # It is absent, or has another shape.
+            patches += patches_for(package, idle_timeout)
+    return patches
 
 
 def _for_either(patches_for: Callable[[str], list[Patch]], *packages: str) -> list[Patch]:
@@ -56,16 +62,20 @@ _installed: list[str] = []  # The hosts that were asked for.
 _applied: dict[str, list[Patch]] = {}  # Their patches, and those that came along with them.
 
 
-def install(*hosts: str, strict: bool = False) -> list[str]:
-    """Make httpx, httpx2, httpx-sse and the SDKs built like openai's read streams with less work.
+def install(
+    *hosts: str, strict: bool = True, idle_timeout: float | None = IDLE_TIMEOUT
+) -> list[str]:
+    """Make a cut, failed or stalled LLM answer raise in any SDK, and read streams with less work.
 
-    Returns the hosts that this call changed. With no names it takes every host that is there and
+    A cut or failed answer raises the library's own error for a broken connection, which is then an
+    `IncompleteStreamError` too. One that brings only heartbeats for `idle_timeout` seconds raises
+    its error for a read timeout. `strict=False` turns both off, and the latest call decides.
+
+    Returns the hosts that this call sped up. With no names it takes every host that is there and
     has a shape that it knows. A named one that is not raises `UnsupportedClientError`, and then
     nothing is changed. Every host brings along `"httpx"`, the body reader, where that fits.
-
-    With `strict`, any response of httpx or httpx2 that ends before its LLM answer does raises
-    `IncompleteStreamError`. That needs the extra `[llm]`.
     """
+    check_idle_timeout(idle_timeout)
     with _lock:
         found = {}
         for host in _chosen(hosts):
@@ -80,8 +90,10 @@ def install(*hosts: str, strict: bool = False) -> list[str]:
         if found and _HTTPX not in found and _HTTPX not in _applied:
             with suppress(Exception):
                 found[_HTTPX] = _body_reader_patches()
-        if strict and _STRICT not in _applied:
-            found[_STRICT] = _strict_patches()
+        for patch in _applied.pop(_GUARD, []):
+            patch.undo()
+        if strict:
+            found[_GUARD] = _guard_patches(idle_timeout, imports_genai=not hosts)
         for name, patches in found.items():
             if name not in _applied:
                 _applied[name] = patches
@@ -94,7 +106,7 @@ def install(*hosts: str, strict: bool = False) -> list[str]:
 def uninstall(*hosts: str) -> list[str]:
     """Undo `install` for these hosts, or for all, and return those that this call changed.
 
-    The body reader and `strict` go with the last host. Naming `"httpx"` removes the reader at once.
+    The body reader and the guard go with the last host. Naming `"httpx"` removes the reader now.
     """
     with _lock:
         changed = [host for host in _chosen(hosts) if host in (_applied if hosts else _installed)]
