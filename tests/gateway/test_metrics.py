@@ -103,8 +103,8 @@ BODIES = {
 def test_an_unstreamed_answer_is_counted_with_its_cached_input(gateway_with, upstream, path):
     gateway = gateway_with(*FLAGS, protocol="responses" if "responses" in path else "chat")
     body, before = json.dumps(BODIES[path], indent=2).encode(), gateway.metrics()
-    upstream.plays(lambda turn: turn.stream(b" ", body[:9], body[9:], headers=JSON))
-    assert gateway.request("POST", path, b"{}").body == b" " + body
+    upstream.plays(lambda turn: turn.stream(b"\n\n", body[:9], body[9:], headers=JSON))
+    assert gateway.request("POST", path, b"{}").body == b"\n\n" + body
     line, after = gateway.log(), gateway.metrics()
     assert (line["reason"], line["stats"]["input_tokens"]) == ("completed", 1005)
     names = "tokens_total input", "tokens_total output"

@@ -120,6 +120,13 @@ def test_an_error_inside_a_transparent_stream_is_redacted_across_reads(gateway_w
     assert gateway.ended() == (502, "upstream_error")
 
 
+def test_an_error_frame_that_is_cut_is_redacted_too(gateway_with, upstream):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.stream(Chat.opening, b"data: " + refusal()[:-2]))
+    assert gateway.post(TRANSPARENT).body.endswith(refusal("[redacted]")[:-2])
+    assert gateway.ended()[0] == 502
+
+
 def test_an_error_in_a_200_of_a_known_length_keeps_that_length(gateway_with, upstream):
     gateway = gateway_with(*KEYED)
     upstream.plays(lambda turn: turn.reply(refusal()))

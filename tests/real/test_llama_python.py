@@ -82,4 +82,5 @@ def test_without_the_set_up_an_answer_that_a_second_request_interrupts_fails(unp
     next(event for event in events if event.type == "response.output_text.delta")
     assert unprepared.create(model=MODEL, input=STORY, max_output_tokens=2).output_text
     *_, last = events
-    assert (last.type, last.response.error.code) == ("response.failed", "truncated")
+    assert last.type == "response.failed"
+    assert "ended before" in last.response.error.message

@@ -123,10 +123,11 @@ def translate_request(
     translated, options, dropped = _translate(translate, request, overrides)
 
     left_out = tuple(dropped)
-    for name in sorted(
-        BINDING_FIELDS.intersection(request).difference(fields_read, keep, overrides)
-    ):
-        if request[name] is not None and peek(request[name]) not in (False, "", []):
+    for name in request if left_out else ():
+        is_lost = name in BINDING_FIELDS and not (
+            name in fields_read or name in keep or name in overrides
+        )
+        if is_lost and request[name] is not None and peek(request[name]) not in (False, "", []):
             raise untranslated(name)
     if keep:
         kept = pick(request, *(name for name in keep if name not in translated))

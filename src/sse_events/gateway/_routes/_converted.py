@@ -6,7 +6,7 @@ from functools import partial
 from aiohttp.web import BaseRequest
 
 from ..._deadline import Deadline
-from ..._http import EVENT_STREAM
+from ..._http import EVENT_STREAM, is_event_stream
 from ...llm import (
     BrokenStreamError,
     Reason,
@@ -192,9 +192,10 @@ class ConvertedRoute(ForwardingRoute):
         if self._relay.stats.events or outcome is None or outcome.status == 200:
             return None
         # Servers mislabel good streams, so Content-Type only explains a failure, and causes none.
-        if download.response.content_type == "text/html":
+        if (label := download.response.content_type) == "text/html":
             return "The upstream sent a web page: check its base URL."
-        return _EMPTY_STREAM if outcome.reason in (Reason.TRUNCATED, Reason.BROKEN) else None
+        is_cut = outcome.reason in (Reason.TRUNCATED, Reason.BROKEN)
+        return _EMPTY_STREAM if is_cut and is_event_stream(label) else None
 
     async def _finish(self, download: Download) -> None:
         relay = self._relay

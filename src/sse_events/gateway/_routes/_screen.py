@@ -4,7 +4,7 @@ A successful body must stay as it is, and only a whole frame shows whether it is
 start of a frame waits here for its end, before which no client could use it anyway.
 """
 
-from ...llm import Stats
+from ...llm import Relay
 from .._telemetry._redaction import Secrets
 from ._forwarding import MAX_ERROR_BYTES
 
@@ -12,14 +12,14 @@ _BLANK_LINES = b"\n\n", b"\n\r\n", b"\r\r"
 
 
 class Screen:
-    def __init__(self, secrets: Secrets, stats: Stats, *, has_length: bool) -> None:
+    def __init__(self, secrets: Secrets, relay: Relay, *, has_length: bool) -> None:
         """`has_length` says that the client has been told the body's length."""
-        self._secrets, self._stats, self._has_length = secrets, stats, has_length
+        self._secrets, self._relay, self._has_length = secrets, relay, has_length
         self._held = bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
-        """The bytes that may go out now. The relay of `stats` must have been fed `chunk`."""
-        if not self._held and chunk.endswith(_BLANK_LINES) and not self._stats.saw_error:
+        """The bytes that may go out now. The relay must have been fed `chunk`."""
+        if not self._held and chunk.endswith(_BLANK_LINES) and not self._has_failed():
             return chunk
         held, start = self._held, max(len(self._held) - 2, 0)
         held += chunk
@@ -32,6 +32,10 @@ class Screen:
         """Let go of this many of the bytes that are held, or of all."""
         data = bytes(self._held[:size])
         del self._held[:size]
-        if self._stats.saw_error:
+        if self._has_failed():
             return self._secrets.redact_bytes(data, same_length=self._has_length)
         return data
+
+    def _has_failed(self) -> bool:
+        stats, outcome = self._relay.stats, self._relay.outcome
+        return stats.saw_error or stats.stopped_watching or bool(outcome and outcome.message)

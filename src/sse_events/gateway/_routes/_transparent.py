@@ -154,7 +154,7 @@ class TransparentRoute(ForwardingRoute):
     def _start_screen(self, download: Download) -> None:
         if self._settings.secrets.values:
             has_length = "Content-Length" in download.response.headers
-            self._screen = Screen(self._settings.secrets, self._relay.stats, has_length=has_length)
+            self._screen = Screen(self._settings.secrets, self._relay, has_length=has_length)
 
     def _flush_screen(self) -> None:
         if self._screen:

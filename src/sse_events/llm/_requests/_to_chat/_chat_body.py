@@ -69,8 +69,8 @@ class _Format(Struct):
     type: str
 
 
-# Those that are read.
-RESPONSES_FIELDS = (*_COPIED, *_OPENAI_ONLY, *_REFUSED, *_Request.__struct_fields__)
+_FOR_ANY_SERVER = (*_Request.__struct_fields__, *_COPIED, *_REFUSED)
+RESPONSES_FIELDS = _FOR_ANY_SERVER + _OPENAI_ONLY  # Those that are read.
 
 
 def to_chat(
@@ -79,8 +79,7 @@ def to_chat(
     refuse(fields, _REFUSED)
     request = read(fields, _Request)
     for_openai = is_hosted_by_openai(upstream_model(request.model, overrides))
-    copied = _COPIED + _OPENAI_ONLY if for_openai else _COPIED
-    dropped.add_others(fields, *copied, *_REFUSED, *_Request.__struct_fields__)
+    dropped.add_others(fields, *(RESPONSES_FIELDS if for_openai else _FOR_ANY_SERVER))
     items = _items(request.input)
     check_reasoning_values(
         [item.get("encrypted_content") for type, item, _ in items if type == "reasoning"]
@@ -113,7 +112,7 @@ def to_chat(
     tool_fields = tools.request_fields(request.tool_choice)
     include = peek(fields.get("include"))
     logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
-    body = pick(fields, *copied) | present(
+    body = pick(fields, *(_COPIED + _OPENAI_ONLY if for_openai else _COPIED)) | present(
         messages=messages,
         **tool_fields,
         parallel_tool_calls=request.parallel_tool_calls if tool_fields else None,
@@ -128,24 +127,29 @@ def to_chat(
         body[_limit_name(request, overrides)] = limit
     if "logprobs" not in body:
         body.pop("top_logprobs", None)
+    # A response repeats these, and must not claim a setting that the upstream was not given.
+    settings = fields | {"reasoning": reasoning, "text": text}
+    if overrides:
+        settings |= _overridden(reasoning, overrides)
+    if not for_openai:
+        settings.pop("prompt_cache_retention", None)
     return body, ReplyOptions(
         stream=bool(request.stream),
         model=request.model or "",
         json_output="response_format" in body,
         tools=tools.names,
-        echo=echo(_as_sent(fields | {"reasoning": reasoning, "text": text}, body | overrides)),
+        echo=echo(settings),
     )
 
 
-def _as_sent(fields: Object, sent: Object) -> Object:
-    """A request with the settings that the upstream gets, so that its response claims no others."""
-    settings = pick(sent, *_COPIED, "parallel_tool_calls")
-    settings["prompt_cache_retention"] = sent.get("prompt_cache_retention")
-    for limit in pick(sent, "max_tokens", "max_completion_tokens").values():
+def _overridden(reasoning: Object, overrides: Object) -> Object:
+    """The settings that `overrides` gives, under the names that Responses has for them."""
+    settings = pick(overrides, *_COPIED, "parallel_tool_calls")
+    for limit in pick(overrides, "max_tokens", "max_completion_tokens").values():
         settings["max_output_tokens"] = limit
-    if "reasoning_effort" in sent:
-        settings["reasoning"] = fields["reasoning"] | {"effort": sent["reasoning_effort"]}
-    return fields | settings
+    if "reasoning_effort" in overrides:
+        settings["reasoning"] = reasoning | {"effort": overrides["reasoning_effort"]}
+    return settings
 
 
 def _limit_name(request: _Request, overrides: Object) -> str:
