@@ -28,8 +28,8 @@ each_api = pytest.mark.parametrize("api", ["chat", "responses"])
 
 
 @pytest.fixture
-def model():
-    install(idle_timeout=0.3)
+def model(fault):
+    install(idle_timeout=0.3 if fault == "stall" else 600)
     with FakeModel() as model:
         yield model
     uninstall()
@@ -72,7 +72,10 @@ async def connected(model):
 @each_api
 @pytest.mark.parametrize("is_async", [False, True])
 def test_langchain_raises_retries_and_falls_back(model, fault, api, is_async):
+    http, async_http = openai.DefaultHttpxClient(), openai.DefaultAsyncHttpxClient()
     chat = ChatOpenAI(
+        http_client=http,  # Its own would outlive the loop.
+        http_async_client=async_http,
         model="m",
         base_url=f"{model.url}/v1",
         api_key="k",
@@ -96,8 +99,9 @@ def test_langchain_raises_retries_and_falls_back(model, fault, api, is_async):
             model.reply(TEXT, fault=fault)
             model.reply(SECOND)
             assert await ask(patient) == SECOND
+        await async_http.aclose()
 
-    with langsmith.tracing_context(enabled=False):
+    with http, langsmith.tracing_context(enabled=False):
         asyncio.run(run())
 
 
@@ -148,13 +152,16 @@ def test_the_agents_sdk_raises_and_retries_until_the_first_word(model, fault, ki
             with pytest.raises(expected) as raised:
                 await ask(kind("m", client))
             check(raised.value, fault)
-            model.reply("", fault=fault, after=0)
-            model.reply(SECOND)
-            assert await ask(kind("m", client), retry=retry) == SECOND
+            # It never retries once it has passed on an event such as `keepalive`.
+            if fault == "cut" or kind is agents.OpenAIChatCompletionsModel:
+                model.reply("", fault=fault, after=0)
+                model.reply(SECOND)
+                assert await ask(kind("m", client), retry=retry) == SECOND
 
     asyncio.run(run())
 
 
+@pytest.mark.filterwarnings("ignore:.*ReadOnly")  # pydantic says so of LiteLLM's own types.
 @each_fault
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "hosted_vllm"])
 @pytest.mark.parametrize("is_async", [False, True])

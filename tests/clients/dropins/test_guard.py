@@ -329,6 +329,11 @@ def test_a_slow_answer_and_a_quiet_feed_never_time_out(first, filler, last, cloc
     assert read(clock.paced(chunks, 500)) == (b"".join(chunks), None)
 
 
+def test_an_answer_that_is_waiting_behind_a_late_heartbeat_is_no_stall(clock):
+    chunks = itertools.chain([HALF], clock.paced([HEARTBEAT], 5000), [HEARTBEAT] * 9, [STOP])
+    assert read(chunks)[1] is None
+
+
 def test_none_waits_for_ever(clock):
     install("httpx", idle_timeout=None)
     assert read(clock.paced([*forever(HALF, HEARTBEAT), STOP], 500))[1] is None

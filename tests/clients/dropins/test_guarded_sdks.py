@@ -68,13 +68,13 @@ async def google(kind, api, url, http):
         yield read
 
 
-def reader(kind, api, url, http):
+def reader(kind, api, url, http, **options):
     if api in ("gemini", "interactions"):
         return google(kind, api, url, http)
     if http == "accelerate":
         uninstall()
         return generated(
-            kind, api, url, prepare=lambda client: accelerate(client, idle_timeout=BRIEFLY).copy()
+            kind, api, url, prepare=lambda client: accelerate(client, **options).copy()
         )
     return generated(
         kind, api, url, http == "aiohttp" and sdks.CLIENTS[api][0].DefaultAioHttpClient()
@@ -153,7 +153,7 @@ async def test_a_cut_is_a_broken_connection_and_an_error_always_raises(kind, api
 @on_loop
 async def test_a_stall_is_a_read_timeout(kind, api, http, model):
     install(idle_timeout=BRIEFLY)
-    async with reader(kind, api, model.url, http) as read:
+    async with reader(kind, api, model.url, http, idle_timeout=BRIEFLY) as read:
         _, error = await outcome(model, read, fault="stall")
     assert type(error) is broken_connection(api, http)[1]
     assert (str(error), is_retryable(error)) == ("the answer did not move for 0.04 s", True)
@@ -205,6 +205,31 @@ async def test_google_genai_raises_its_own_error_for_an_unended_line(kind, http,
     async with google(kind, "gemini", server.script(Reply([gemini("a"), error])), http) as read:
         with pytest.raises(genai.errors.ServerError):
             await read()
+
+
+@each_kind
+@pytest.mark.parametrize("status", ["in_progress", "requires_continuation"])
+@on_loop
+async def test_google_genai_still_resumes_an_interaction_from_its_checkpoint(kind, status, server):
+    def event(name, **fields):
+        return encode(json.dumps({"event_type": name, **fields}), name)
+
+    def hop(text, *ending):
+        start = event("step.start", index=0, step={"type": "model_output"})
+        delta = event("step.delta", index=0, delta={"type": "text", "text": text})
+        created = event("interaction.created", interaction={"id": text, "status": "in_progress"})
+        return Reply([created, start, delta, *ending])
+
+    state = {"status": status, "continuation_token": "t"}
+    checkpoint = event("interaction.status_update", interaction_id="a", **state)
+    pause = event("interaction.completed", interaction={"id": "a", **state})
+    completed = event("interaction.completed", interaction={"id": "b", "status": "completed"})
+    url = server.script(
+        hop("a", checkpoint if status == "in_progress" else pause), hop("b", completed, DONE)
+    )
+    install()
+    async with google(kind, "interactions", url, "httpx") as read:
+        assert [e.delta.text for e in await read() if e.event_type == "step.delta"] == ["a", "b"]
 
 
 @each_kind

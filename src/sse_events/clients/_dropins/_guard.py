@@ -65,7 +65,9 @@ class Guard:
         if progress != self._progress or progress is None:
             self._progress, self._idle_seconds = progress, 0.0
         else:
-            self._idle_seconds += waited
+            # One long wait proves nothing. The process may have been held up, with the rest of the
+            # answer in the socket behind this chunk.
+            self._idle_seconds += min(waited, self._idle_timeout / 2)
             if self._idle_seconds >= self._idle_timeout:
                 self.is_over, self._cause = True, Reason.TIMEOUT
         return chunk
