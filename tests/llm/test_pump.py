@@ -84,6 +84,12 @@ def test_nothing_that_follows_a_whole_answer_fails_it(make, then):
     assert output.startswith(run(make(), TEXT, chunk("stop")))
 
 
+def test_an_error_that_came_before_a_stall_is_the_reason():
+    with pytest.raises(BrokenStreamError) as caught:
+        drive(Passthrough(), Source(TEXT, sse({"error": "x"}), *PINGS), idle_timeout=0.02)
+    assert caught.value.reason is Reason.UPSTREAM_ERROR
+
+
 def test_a_feed_that_is_no_answer_may_send_only_heartbeats():
     drive(relay := Passthrough(), Source(sse("news"), *PINGS[:160]), idle_timeout=0.25)
     assert relay.outcome == (200, Reason.COMPLETED)

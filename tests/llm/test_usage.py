@@ -34,6 +34,9 @@ THOUGHT = {"candidatesTokenCount": 5, "thoughtsTokenCount": 20, "totalTokenCount
 CASES = {
     "reasoning apart": (chat(400, 60, 600, **REASONING), Usage(400, 200, 600, None, None, 140)),
     "reasoning within": (chat(400, 200, 600, **REASONING), Usage(400, 200, 600, None, None, 140)),
+    "reasoning only in the total": (chat(15, 18, 175), Usage(15, 160, 175)),
+    "a total of 0": (chat(15, 18, 0), Usage(15, 18, 33)),
+    "later zeros": (chat(5, 3, 8).removesuffix(sse(DONE)) + chat(0, 0, 0), Usage(5, 3, 8)),
     "a cache apart": (chat(5, 2, 1007, cache_read_input_tokens=1000), Usage(1005, 2, 1007, 1000)),
     "Anthropic's cache": (
         anthropic(counts(5, 1, 1000), {"output_tokens": 2}),

@@ -164,6 +164,8 @@ def _last_bytes(relay: Relay, reader: _Reader) -> Iterator[bytes]:
         yield out
     is_whole = relay.outcome is not None and relay.outcome.status == 200
     if not is_whole and (not out or isinstance(relay, Passthrough)):
+        if relay.outcome and relay.outcome.message:  # The upstream may have failed before this.
+            reason = relay.outcome.reason
         raise BrokenStreamError(reason) from reader.error
 
 

@@ -121,15 +121,17 @@ class Meter:
         self._see_input(usage, is_net)
         self._see_output(usage)
         input, output = self._input, self._output
-        total = self._total = _count(usage.total_tokens, self._total)
+        total = self._total = _count(usage.total_tokens or None, self._total, usage.total_tokens)
         cache, reasoning = (self._cached or 0) + (self._written or 0), self._reasoning or 0
         # A server that counts reasoning or the cache apart still has it in its total.
         apart = (total or 0) - (input or 0) - (output or 0)
-        if output is not None and (apart == reasoning or (total is None and reasoning > output)):
-            output += reasoning
         if cache and (self._is_net or apart == cache != reasoning):
             input = (input or 0) + cache
-        if is_net:
+        elif usage.completion_tokens and input and self._reasoning is None:
+            reasoning = max(apart, 0)  # Gemini's Chat endpoint has its thoughts nowhere else.
+        if output is not None and (apart == reasoning or (total is None and reasoning > output)):
+            output += reasoning
+        if is_net or total == 0:
             total = None if input is None or output is None else input + output
         self.has_counts = input is not None or output is not None
         known = input or 0, output or 0
@@ -184,7 +186,9 @@ class Meter:
         if details := usage.completion_tokens_details or usage.output_tokens_details:
             self._output_details = _counts(details)
         details = self._output_details
-        self._output = _count(usage.completion_tokens, usage.output_tokens, self._output)
+        output = _count(usage.completion_tokens, usage.output_tokens)
+        # As with the input, a later 0 stands for no count.
+        self._output = output or (output if self._output is None else self._output)
         self._reasoning = _count(
             details.get("reasoning_tokens"),
             details.get("thinking_tokens"),

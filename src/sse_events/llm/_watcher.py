@@ -77,8 +77,9 @@ class Watcher:
         if cause is None:
             for _ in payloads.finish(body_of=self._asked):
                 pass
-        is_empty_answer = judge.saw_done and not self._recogniser.is_foreign
-        if self.is_answer or judge.failed or is_empty_answer:
+        # Without a `path`, an API's error or `[DONE]` is all that shows a missing answer.
+        is_missing = (judge.failed or judge.saw_done) and not self._recogniser.saw_foreign_event
+        if self.is_answer or is_missing:
             return payloads.end(cause, as_relay=True)
         payloads.cancel()
         is_cut = payloads.disposition is Disposition.INCOMPLETE

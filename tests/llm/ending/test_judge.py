@@ -75,6 +75,10 @@ CHAT = {
         [*said("1", "a"), *said("2", "b"), under("2", "stop")],
         RESTARTED,
     ),
+    "two answers of one chunk each": (
+        [*said("1", "It is 4"), under("2", "stop", role="assistant", content="It is 42.")],
+        RESTARTED,
+    ),
     "a second answer with no role": ([A, A, STOP, under("2", "stop", content="b")], RESTARTED),
     "a new id": ([*said("1", ""), *[under(id, content="a") for id in "11223"], STOP], WHOLE),
     "a new id and the role in every chunk": ([*(said(id, "a")[0] for id in "1234"), STOP], WHOLE),
@@ -146,6 +150,7 @@ NO_ANSWERS = {
     "an agent's event": {"content": {"parts": []}, "author": "a", "usageMetadata": {"a": 1}},
     "a prefix in common": {"type": "response.ready", "id": 1},
     "a poll": {"choices": [{"label": "tea", "delta": 3}]},
+    "a load": {"cpu": 1, "usage": 0.5},
     "an election": {"candidates": [{"content": "text"}]},
     "a chat app's event": {"type": "message_start", "message": {"id": "1", "role": "assistant"}},
 }
@@ -156,7 +161,7 @@ def test_another_kind_of_stream_is_never_judged(payload):
     watcher = Watcher()
     watcher.feed(sse(payload, payload))
     assert (watcher.end(), watcher.stats.progress_frames) == (None, None)
-    run(relay := Passthrough(), payload)
+    run(relay := Passthrough(), payload, {"error": {"message": "x"}}, DONE)
     assert relay.outcome.reason is Reason.COMPLETED
 
 

@@ -43,11 +43,12 @@ class Choices:
         self.is_settled |= index == self.last and not self._went_on
         return is_news
 
-    def have_finished(self, is_clean_end: bool, is_closed: bool) -> bool:
+    def have_finished(self, *, is_clean_end: bool, is_closed: bool) -> bool:
         """`is_closed` says that closing usage or a closing marker came."""
         # Some servers give a finish reason in every chunk, so only their clean end proves anything.
         if not self._finished or (self._went_on and not (is_clean_end or is_closed)):
             return False
-        # Several choices that are cut after the first one finishes look just like a count.
+        # A choice that is still open may be an earlier number of a count. Only a proper close
+        # tells that from a stream of several choices that was cut when the first one finished.
         is_a_count = is_closed and not (self.are_several or self._open & self._finished)
         return is_a_count or not self._open

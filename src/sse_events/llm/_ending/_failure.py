@@ -1,4 +1,4 @@
-"""Why a conversion failed, and the exceptions that end one."""
+"""Why an answer failed, and the exceptions that stop its reading."""
 
 import re
 from typing import NamedTuple, Self

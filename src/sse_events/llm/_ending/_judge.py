@@ -41,10 +41,8 @@ class Judge:
     """
 
     __slots__ = (
-        "_has_content", "_usage", "choices",
-        "error", "error_code", "finish_reason", "has_output", "movement", "promises_reason",
-        "restarts", "saw_done",
-        "saw_terminal", "verdict",
+        "_has_content", "_usage", "choices", "error", "error_code", "finish_reason", "has_output",
+        "movement", "promises_reason", "restarts", "saw_done", "saw_terminal", "verdict",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -87,13 +85,12 @@ class Judge:
 
     def end(self, cause: Reason | None = None) -> Reason:
         """The verdict on a body that ended between frames, or that stopped for `cause`."""
-        if self.verdict is None:
-            # Some servers say "stop" before they begin, so that alone excuses no interruption.
-            is_excused = cause in _INTERRUPTIONS and (
-                self.has_output or self.finish_reason != "stop"
-            )
-            is_whole = self.choices.have_finished(cause is None, self._usage is _CLOSING)
-            if is_whole and (cause is None or is_excused):
+        if self.verdict is None and (cause is None or cause in _INTERRUPTIONS):
+            has_usage = self._usage is _CLOSING
+            is_whole = self.choices.have_finished(is_clean_end=cause is None, is_closed=has_usage)
+            # Some servers say "stop" before they begin, so an interruption there is a cut.
+            may_be_early = cause and self.finish_reason == "stop" and not self.has_output
+            if is_whole and not may_be_early:
                 self.see_terminal()
         self.verdict = self.verdict or cause or Reason.TRUNCATED
         return self.verdict
@@ -114,7 +111,7 @@ class Judge:
         if not is_blank:
             self.movement |= TEXT
         elif choices.is_settled:
-            return  # A last line end is no new beginning.
+            return  # White space after the finish reason does not reopen the answer.
         if is_first or index != choices.last or self.finish_reason:
             choices.open(index)
         if self._usage is _CLOSING:
@@ -166,8 +163,8 @@ class Judge:
     def see_closing_marker(self) -> None:
         """The protocol's own last event, which has no finish reason in it."""
         lacks_reason = self.promises_reason and self._usage is not _CLOSING
-        is_excused = self._has_content and not (lacks_reason or self.choices.are_several)
-        if self.verdict is None and (is_excused or self.choices.have_finished(True, True)):
+        needs_no_reason = self._has_content and not (lacks_reason or self.choices.are_several)
+        if needs_no_reason or self.choices.have_finished(is_clean_end=True, is_closed=True):
             self.see_terminal()
         self.end()
 

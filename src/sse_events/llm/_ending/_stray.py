@@ -48,7 +48,8 @@ def see_unfinished_error(judge: Judge, frame: Frame, is_llm: bool) -> None:
     """The body ended inside this frame, which may be an error all the same."""
     stray = stray_body(frame.raw)
     body = stray[0] if stray and _is_error(*stray, is_llm) else _error_in_data(frame, is_llm)
-    # Half an error says less than "truncated" does, unless the answer would pass for whole.
+    # An error that was cut has no message, so the answer is just reported as cut. But after a
+    # finish reason the answer would pass for whole, so there the error counts.
     if body and (judge.finish_reason or read_error(body).message):
         judge.see_report(body)
 

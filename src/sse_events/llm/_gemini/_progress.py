@@ -40,7 +40,7 @@ def _recognises(outline: Any, event: str | None, is_expected: bool) -> bool:
 def _see_chunk(progress: Progress, chunk: WatchedChunk, data: bytes, event: str | None) -> None:
     judge = progress.judge
     is_another = chunk.response_id and progress.response_id not in ("", chunk.response_id)
-    if is_another and chunk.candidates and judge.choices.have_finished(True, False):
+    if is_another and chunk.candidates and judge.choices.is_settled:
         return judge.see_terminal()  # As in a capture of several answers.
     progress.see_identity(chunk.response_id, chunk.model_version)
     if chunk.usage_metadata:

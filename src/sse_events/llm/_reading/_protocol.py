@@ -25,7 +25,8 @@ class Protocol:
 
     name: str | None  # As the stats have it.
     paths: tuple[str, ...] = ()  # A POST to a path with one of these endings asks for an answer.
-    # Decodes any JSON to its *outline*: the few members that the next and `see_wrong_shape` read.
+    # Decodes any JSON to its *outline*, which has only the members that `recognises` and
+    # `see_wrong_shape` look at.
     outline: Decoder[Any]
     # Whether a payload has this protocol's own shape, given its outline, its frame's event field,
     # and whether the request asked for an answer.

@@ -31,14 +31,14 @@ class Recogniser:
     def __init__(self, protocols: Iterable[Protocol], is_expected: bool) -> None:
         self.protocol: Protocol | None = None
         self.is_expected = is_expected
-        self.is_foreign = False  # An event was like nothing that an LLM's server sends.
+        self.saw_foreign_event = False  # One like nothing that an LLM's server sends.
         self.is_json = False  # The body is JSON, where events should be.
         self._protocols = protocols
         self._unknown_events = 0
 
     @property
     def is_answer(self) -> bool:
-        return self.protocol is not None or (self.is_expected and not self.is_foreign)
+        return self.protocol is not None or (self.is_expected and not self.saw_foreign_event)
 
     @property
     def has_given_up(self) -> bool:
@@ -63,7 +63,7 @@ class Recogniser:
         is_cut = failure.reason is Reason.TRUNCATED
         if self.protocol or not (is_cut or failure.reason is Reason.MALFORMED):
             return failure
-        if self.is_foreign:
+        if self.saw_foreign_event:
             return NOT_AN_ANSWER
         return _NOT_A_STREAM if self.is_json else _NOT_BEGUN if is_cut else failure
 
@@ -82,12 +82,12 @@ class Recogniser:
             or is_framework_error(outline, in_data=True)
         )
         is_broken = outline is None and data.lstrip().startswith(b"{")
-        has_no_output = "usage" in fields or (
+        has_no_output = fields.get("usage") == {} or (
             "choices" in fields and not (isinstance(fields["choices"], Head) and fields["choices"])
         )
         is_preamble = str(fields.get("type")).startswith("codex.")  # Its limits, before an answer.
         is_ours = is_report or is_broken or has_no_output or is_preamble
-        self.is_foreign |= self.has_given_up or not is_ours
+        self.saw_foreign_event |= self.has_given_up or not is_ours
 
 
 def _decode(data: bytes, decoder: Any) -> Any:
