@@ -1,9 +1,16 @@
 """Everything that asks the judge. Each takes chunks and how they stop, and gives its verdict."""
 
-from contextlib import suppress
+import asyncio
+from collections import deque
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from io import BytesIO, StringIO, TextIOWrapper
 from unittest.mock import patch
 
-from sse_events import Stream
+import httpx
+
+from sse_events import IncompleteStreamError, Stream
+from sse_events.cli import main
+from sse_events.clients import install, uninstall
 from sse_events.llm import (
     AnswerError,
     AnswerStream,
@@ -11,9 +18,12 @@ from sse_events.llm import (
     Passthrough,
     Reason,
     ResponsesToChat,
+    pump,
 )
 from sse_events.llm._answer import _idle
 from sse_events.llm._watcher import Watcher
+from tests.gateway.process import Gateway
+from tests.gateway.upstream import Upstream
 
 WHOLE = "whole"
 PATHS = {
@@ -70,3 +80,50 @@ def verdict(protocol, *chunks, cause=None):
     """The one verdict, which all must share."""
     [only] = set.union(*verdicts(protocol, chunks, cause))
     return only
+
+
+OTHERS = "guard", "pump", "gateway", "command"
+
+
+@contextmanager
+def over_http():
+    """Gives a function that asks the rest whether a body is a whole answer, on real sockets."""
+    with Upstream() as upstream, Gateway(upstream.url) as gateway, httpx.Client() as client:
+
+        def ask(protocol, chunks):
+            upstream.plays(lambda turn: turn.stream(*filter(None, chunks)))
+            path = f"/v1/unconverted{PATHS[protocol]}"
+            url = upstream.url.removesuffix("/v1") + path
+            client.post(f"http://127.0.0.1:{gateway.port}{path}", json={})
+            with redirect_stdout(TextIOWrapper(BytesIO())), redirect_stderr(StringIO()):
+                status = main(["inspect", "--stats", url, "-d", "{}"])
+            return {
+                "guard": _is_let_through(client, url),
+                "pump": asyncio.run(_pumped(Passthrough(path=path), chunks)) == 200,
+                "gateway": gateway.ended()[0] == 200,
+                "command": status == 0,
+            }
+
+        yield ask
+
+
+def _is_let_through(client, url):
+    install("httpx")
+    try:
+        with client.stream("POST", url) as response:
+            deque(response.iter_bytes(), maxlen=0)
+    except IncompleteStreamError:
+        return False
+    finally:
+        uninstall()
+    return True
+
+
+async def _pumped(relay, chunks):
+    async def source():
+        for chunk in chunks:
+            yield chunk
+
+    async for _ in pump(relay, source()):
+        pass
+    return relay.outcome.status

@@ -8,7 +8,7 @@ import pytest
 
 from sse_events import Assembler
 from sse_events.llm import Passthrough, Reason
-from tests.llm.ending.parties import LIMIT, WHOLE, verdict, verdicts
+from tests.llm.ending.parties import LIMIT, OTHERS, WHOLE, over_http, verdict, verdicts
 from tests.llm.wire import DONE, frames_of, sse
 from tests.shared import shared_files
 
@@ -55,14 +55,29 @@ def shows_a_restart(protocol, frames):
     return has_role and len(ids) == 1 and all(ids) and relay.stats.progress_frames > 1
 
 
+@pytest.fixture(
+    scope="module", params=["in memory", pytest.param("over HTTP", marks=pytest.mark.slow)]
+)
+def others(request):
+    if request.param == "in memory":
+        yield None
+    else:
+        with over_http() as ask:
+            yield ask
+
+
 @pytest.mark.parametrize("path", shared_files(*(f"{name}/*.sse" for name in FOLDERS)))
-def test_a_recording_gets_one_right_verdict_however_it_is_spoilt(path):
+def test_a_recording_gets_one_right_verdict_however_it_is_spoilt(path, others):
     dice, protocol = random.Random(path.name), path.parent.name
     assembler = Assembler(None)
     frames = [each.raw for each in assembler.feed(path.read_bytes()) + assembler.finish().frames]
 
     def judged(*parts, cause=None):
-        return verdict(protocol, *rechunked(dice, *parts), cause=cause)
+        chunks = rechunked(dice, *parts)
+        found = verdict(protocol, *chunks, cause=cause)
+        if others and cause is None and found is not Reason.SIZE_LIMIT:
+            assert others(protocol, chunks) == dict.fromkeys(OTHERS, found == WHOLE)
+        return found
 
     assert judged(frames) == BAD.get(path.stem, WHOLE)
     if path.stem in BAD:
