@@ -3,6 +3,7 @@
 import json
 import pickle
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 import aiohttp
 import anthropic
@@ -81,6 +82,7 @@ def reader(kind, api, url, http, **options):
     )
 
 
+SLOW = "responses", "groq", "interactions"  # Their models take long to build.
 CASES = [
     *(
         (kind, api, http)
@@ -95,7 +97,10 @@ CASES = [
     ("asyncio", "interactions", "aiohttp"),
     ("sync", "gemini", "requests"),
 ]
-each_sdk = pytest.mark.parametrize(("kind", "api", "http"), CASES)
+each_sdk = pytest.mark.parametrize(
+    ("kind", "api", "http"),
+    [pytest.param(*case, marks=pytest.mark.slow if case[1] in SLOW else ()) for case in CASES],
+)
 
 
 async def outcome(model, read, **fault):
@@ -114,7 +119,7 @@ def broken_connection(api, http):
         sdk = sdks.CLIENTS[api][0]
         return sdk.APIConnectionError, sdk.APITimeoutError
     if api == "interactions":
-        errors = genai._interactions_errors
+        errors = import_module("google.genai._gaos.lib.compat_errors")
         return errors.APIConnectionError, errors.APITimeoutError
     return {
         "aiohttp": (aiohttp.ClientPayloadError, aiohttp.SocketTimeoutError),
@@ -209,6 +214,7 @@ async def test_google_genai_raises_its_own_error_for_an_unended_line(kind, http,
 
 @each_kind
 @pytest.mark.parametrize("status", ["in_progress", "requires_continuation"])
+@pytest.mark.slow
 @on_loop
 async def test_google_genai_still_resumes_an_interaction_from_its_checkpoint(kind, status, server):
     def event(name, **fields):
@@ -249,7 +255,38 @@ async def test_what_an_sdk_reads_as_a_stream_is_guarded_whatever_its_type(
         assert await settle(client.chat.completions.create(model="m", messages=[]))
 
 
+@pytest.mark.parametrize(("kind", "http"), [("sync", "httpx"), ("asyncio", "aiohttp")])
+@on_loop
+async def test_google_genai_still_reads_an_answer_that_comes_as_plain_json(kind, http, server):
+    install()
+    body = gemini("a", finishReason="STOP").removeprefix(b"data: ")
+    url = server.script(Reply([body], headers={"Content-Type": "application/json"}))
+    async with google(kind, "gemini", url, http) as read:
+        assert [chunk.text for chunk in await read()] == ["a"]
+
+
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_google_genai_is_guarded_when_it_reads_lines_as_before_version_3(
+    kind, model, monkeypatch
+):
+    async def read_lines(self):
+        try:
+            while line := await self.response_stream.content.readline():
+                if line.strip():
+                    yield line.removeprefix(b"data: ").decode()
+        finally:
+            self.response_stream.release()
+
+    monkeypatch.setattr(genai._api_client.HttpResponse, "_aiter_response_stream", read_lines)
+    install()
+    async with google(kind, "gemini", model.url, "aiohttp") as read:
+        assert (await outcome(model, read))[1] is None
+        assert isinstance((await outcome(model, read, fault="cut"))[1], aiohttp.ClientPayloadError)
+
+
 @each_kind
+@pytest.mark.slow
 @on_loop
 async def test_the_helpers_that_gather_an_answer_raise_too(kind, model):
     install()

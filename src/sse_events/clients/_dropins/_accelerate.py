@@ -11,7 +11,7 @@ from ..._model import DEFAULT_MAX_FRAME_BYTES
 from ..._streams._sync import Stream
 from .._errors import UnsupportedClientError
 from .._open import Options
-from ._guarded import aguarded, check_idle_timeout, guard_of, guarded
+from ._guarded import aguarded, guard_of, guarded, prepare_guard
 from ._patch import sdk_of
 from ._sdk_parsers import TolerantParser
 from ._sdks import MODEL_HOOK, model_hook
@@ -47,7 +47,8 @@ def accelerate(
             f"{kind.__qualname__} has no {_DECODER_HOOK} hook: either it is not a client, "
             f"or this version of {sdk} cannot be accelerated"
         )
-    check_idle_timeout(idle_timeout)
+    if strict:
+        prepare_guard(idle_timeout)
     Stream((), **options)  # Refuse a bad option now, rather than in the first request.
     options = {"on_incomplete": "raise", "max_frame_bytes": DEFAULT_MAX_FRAME_BYTES, **options}
 

@@ -12,10 +12,10 @@ from types import FrameType
 from typing import Any
 
 from ..._streams._base import MissingDoneError
+from ._patch import sdk_of
 
 _GENAI = "google.genai._api_client"
-# The modules in which SDKs read event streams. The last is for google-genai's Interactions API.
-_SDK_MODULES = ("._streaming", _GENAI, "google.genai._gaos.lib.compat_errors")
+_INTERACTIONS = "google.genai._gaos.lib.compat_errors"  # Where it translates errors for that API.
 # What each client raises in a body, for a broken connection and for a read that timed out.
 _CLIENT_ERRORS = {
     "httpx": ("RemoteProtocolError", "ReadTimeout"),
@@ -32,7 +32,7 @@ def reading_frame() -> FrameType | None:
     while frame:
         module = module_of(frame)
         if not module.startswith(f"{__package__}."):
-            if module.endswith(_SDK_MODULES) or is_ours(module):
+            if _is_sdk(module) or is_ours(module):
                 return frame
             if not frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR):
                 break
@@ -42,6 +42,15 @@ def reading_frame() -> FrameType | None:
 
 def module_of(frame: FrameType | None) -> str:
     return str(frame.f_globals.get("__name__")) if frame else ""
+
+
+def is_generated_sdk(module: str) -> bool:
+    """Whether an SDK that is generated as openai's is reads its streams in this module."""
+    return module.endswith("._streaming") and sdk_of(module) is not None
+
+
+def _is_sdk(module: str) -> bool:
+    return module in (_GENAI, _INTERACTIONS) or is_generated_sdk(module)
 
 
 def is_ours(module: str) -> bool:
@@ -54,7 +63,7 @@ class Caller:
     def __init__(self, module: str, client: str, request: Any = None) -> None:
         self.reads_last_frame = module == _GENAI  # Even if its blank line never comes.
         # An SDK that translates these errors has imported its own classes for them.
-        self._sdk = sys.modules.get(module) if module.endswith(_SDK_MODULES) else None
+        self._sdk = sys.modules.get(module) if _is_sdk(module) else None
         self._client = client
         self._request = request
 

@@ -1,16 +1,15 @@
-"""Puts a guard on each response that may hold an answer: those of httpx, and of google-genai."""
+"""Puts a guard on each response that may hold an answer: the loops, and httpx's patches."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from importlib import import_module
 from time import monotonic
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ..._http import is_event_stream
 from .._responses import is_a
-from ._callers import Caller, is_ours, module_of, reading_frame
+from ._callers import Caller, is_generated_sdk, is_ours, module_of, reading_frame
 from ._patch import Patch, without_patch
 
 if TYPE_CHECKING:
@@ -22,9 +21,11 @@ Claim = Callable[[], "Guard | None"]  # Called for the first chunk, when the rea
 _guards: "WeakKeyDictionary[Any, Guard | None]" = WeakKeyDictionary()
 
 
-def check_idle_timeout(idle_timeout: float | None) -> None:
+def prepare_guard(idle_timeout: float | None) -> None:
+    """Refuse a bad timeout, and import `llm` now rather than during the first answer."""
     if idle_timeout is not None and not idle_timeout > 0:
         raise ValueError(f"idle_timeout must be above 0, or None, not {idle_timeout!r}")
+    import_module("._guard", __package__)
 
 
 def guard_of(response: Any) -> "Guard | None":
@@ -34,20 +35,20 @@ def guard_of(response: Any) -> "Guard | None":
 
 def guarded(response: Any, chunks: Iterator[bytes], idle_timeout: float | None) -> Iterator[bytes]:
     """The chunks of a response of httpx or httpx2, through its guard if it needs one."""
-    return _read(partial(_claim, response, idle_timeout), chunks, response.close)
+    return read(partial(_claim, response, idle_timeout), chunks, response.close)
 
 
 def aguarded(
     response: Any, chunks: AsyncIterator[bytes], idle_timeout: float | None
 ) -> AsyncIterator[bytes]:
-    return _aread(partial(_claim, response, idle_timeout), chunks, response.aclose)
+    return aread(partial(_claim, response, idle_timeout), chunks, response.aclose)
 
 
 # These two keep no state of their own. So a faster loop may leave one suspended, give chunks to the
 # guard itself, and resume it for the end.
 
 
-def _read(claim: Claim, chunks: Iterator[bytes], close: Callable[[], object]) -> Iterator[bytes]:
+def read(claim: Claim, chunks: Iterator[bytes], close: Callable[[], object]) -> Iterator[bytes]:
     if (guard := claim()) is None:
         yield from chunks
         return
@@ -65,8 +66,8 @@ def _read(claim: Claim, chunks: Iterator[bytes], close: Callable[[], object]) ->
     yield from guard.end()
 
 
-async def _aread(
-    claim: Claim, chunks: AsyncIterator[bytes], close: Callable[[], Awaitable[object]]
+async def aread(
+    claim: Claim, chunks: AsyncIterator[bytes], close: Callable[[], Awaitable[object]] | None = None
 ) -> AsyncIterator[bytes]:
     try:
         if (guard := claim()) is None:
@@ -86,7 +87,8 @@ async def _aread(
     finally:
         if isinstance(chunks, AsyncGenerator):
             await chunks.aclose()  # Left to the garbage collector, it makes trio warn.
-    await close()
+    if close:
+        await close()
     for chunk in guard.end():
         yield chunk
 
@@ -103,20 +105,20 @@ def _claim(response: Any, idle_timeout: float | None) -> "Guard | None":
         return None
     client = "httpx" if is_a(response, "httpx", "Response") else "httpx2"
     path = request.url.path if request and request.method == "POST" else None
-    guard = _new_guard(Caller(module, client, request), path, idle_timeout)
-    # An SDK parses a stream whatever its content type.
-    if _is_event_stream(response) or (frame and guard.has_answer):
+    guard = new_guard(Caller(module, client, request), path, idle_timeout)
+    # These SDKs parse a stream whatever its content type.
+    if has_event_stream(response) or (is_generated_sdk(module_of(frame)) and guard.has_answer):
         _guards[response] = guard
     return _guards[response]
 
 
-def _new_guard(caller: Caller, path: str | None, idle_timeout: float | None) -> "Guard":
-    from ._guard import Guard  # It imports `llm`.
+def new_guard(caller: Caller, path: str | None, idle_timeout: float | None) -> "Guard":
+    from ._guard import Guard
 
     return Guard(caller, path, idle_timeout)
 
 
-def _is_event_stream(response: Any) -> bool:
+def has_event_stream(response: Any) -> bool:
     return is_event_stream(response.headers.get("content-type", ""))
 
 
@@ -130,7 +132,7 @@ def httpx_patches(package: str, idle_timeout: float | None) -> list[Patch]:
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             chunks = own(self, *args, **kwargs)
             if (
-                not (_is_event_stream(self) or reading_frame())
+                not (has_event_stream(self) or reading_frame())
                 or self in _guards  # `iter_bytes` may call `iter_raw`.
                 or (name.endswith("raw") and "content-encoding" in self.headers)
                 or isinstance(self.stream, http.ByteStream)  # Its constructor is reading it.
@@ -144,49 +146,3 @@ def httpx_patches(package: str, idle_timeout: float | None) -> list[Patch]:
         *(patch(name, guarded) for name in ("iter_bytes", "iter_raw")),
         *(patch(name, aguarded) for name in ("aiter_bytes", "aiter_raw")),
     ]
-
-
-def genai_patches(package: str, idle_timeout: float | None) -> list[Patch]:
-    """google-genai prefers aiohttp where that is installed, and requests for some credentials."""
-    module = f"{package}._api_client"
-    owner = import_module(module).HttpResponse
-    own, own_async = (without_patch(vars(owner)[name]) for name in ("segments", "async_segments"))
-
-    def segments(self: Any) -> Any:
-        if is_a(response := self.response_stream, "requests", "Response"):
-            caller = Caller(module, "requests.exceptions", response.request)
-            claim = partial(_new_guard, caller, response.url.partition("?")[0], idle_timeout)
-
-            def iter_content(*args: Any, **kwargs: Any) -> Iterator[bytes]:
-                del response.iter_content
-                return _read(claim, response.iter_content(*args, **kwargs), response.close)
-
-            response.iter_content = iter_content
-        return own(self)
-
-    def async_segments(self: Any) -> Any:
-        if is_a(response := self.response_stream, "aiohttp", "ClientResponse"):
-            claim = partial(_new_guard, Caller(module, "aiohttp"), response.url.path, idle_timeout)
-            content = response.content
-
-            def iter_any() -> AsyncIterator[bytes]:
-                response.content = content
-                return _aread(claim, content.iter_any(), close)
-
-            async def close() -> None:
-                response.release()
-
-            response.content = _Overlay(content, iter_any=iter_any)
-        return own_async(self)
-
-    return [Patch(owner, "segments", segments), Patch(owner, "async_segments", async_segments)]
-
-
-class _Overlay(SimpleNamespace):
-    """An object with some attributes replaced, for one whose class has slots."""
-
-    def __init__(self, inner: object, **attributes: object) -> None:
-        super().__init__(_inner=inner, **attributes)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)

@@ -10,7 +10,8 @@ from threading import Lock
 from ..._http import IDLE_TIMEOUT
 from .._errors import UnsupportedClientError
 from ._event_sources import httpx2_patches, httpx_sse_patches
-from ._guarded import check_idle_timeout, genai_patches, httpx_patches
+from ._guarded import httpx_patches, prepare_guard
+from ._guarded_genai import genai_patches
 from ._patch import Patch
 from ._sdks import sdk_patches
 
@@ -75,7 +76,8 @@ def install(
     has a shape that it knows. A named one that is not raises `UnsupportedClientError`, and then
     nothing is changed. Every host brings along `"httpx"`, the body reader, where that fits.
     """
-    check_idle_timeout(idle_timeout)
+    if strict:
+        prepare_guard(idle_timeout)
     with _lock:
         found = {}
         for host in _chosen(hosts):
