@@ -2,6 +2,7 @@
 
 import os
 import re
+from glob import glob
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -31,17 +32,25 @@ def description():
 def compiled():
     from Cython.Build import cythonize
 
+    sources = {
+        "_native": "sse_native/_native.pyx",
+        "_templates": "sse_native/_templates.pyx",
+        # These two are plain Python, which also runs as it is. Their types are in a .pxd file.
+        "_loop": "src/sse_events/clients/_dropins/_loop.py",
+        "_direct_reads": "src/sse_events/clients/_dropins/_direct_reads.py",
+    }
     declared = [
         Extension(
             f"sse_events.{name}",
-            [f"sse_native/{name}.pyx"],
+            [source],
             include_dirs=["sse_native"],
+            depends=glob(f"src/sse_events/{name}.pxd"),
             # Some Pythons build with -O2, where gcc does not vectorise the search for non-ASCII.
             extra_compile_args=[] if os.name == "nt" else ["-O3"],
         )
-        for name in ("_native", "_templates")
+        for name, source in sources.items()
     ]
-    extensions = cythonize(declared, build_dir="build", include_path=["sse_native"])
+    extensions = cythonize(declared, build_dir="build", include_path=["sse_native", "src"])
     for extension in extensions:
         # Without a compiler a source install warns and goes pure. A published wheel must not.
         extension.optional = os.environ.get("CIBUILDWHEEL") != "1"
@@ -50,7 +59,7 @@ def compiled():
 
 setup(
     ext_modules=[] if os.environ.get("SSE_EVENTS_PURE_WHEEL") == "1" else compiled(),
-    options={"build_ext": {"parallel": 2}},  # One job for each extension.
+    options={"build_ext": {"parallel": 2}},
     long_description=description(),
     long_description_content_type="text/markdown",
 )

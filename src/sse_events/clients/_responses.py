@@ -141,13 +141,18 @@ def _is_plain(response: Any) -> bool:
 
 
 def read_httpx(response: Any) -> Iterator[bytes]:
-    chunks: Iterator[bytes] = response.iter_raw() if _is_plain(response) else response.iter_bytes()
+    from ._dropins._body_reader import with_pieces  # It imports this file.
+
+    read = response.iter_raw if _is_plain(response) else response.iter_bytes
+    chunks: Iterator[bytes] = with_pieces(response, read())
     return chunks
 
 
 def aread_httpx(response: Any) -> AsyncIterator[bytes]:
+    from ._dropins._body_reader import with_pieces
+
     read = response.aiter_raw if _is_plain(response) else response.aiter_bytes
-    chunks: AsyncIterator[bytes] = read()
+    chunks: AsyncIterator[bytes] = with_pieces(response, read())
     return chunks
 
 

@@ -5,6 +5,7 @@ import gc
 import gzip
 import pkgutil
 import random
+import select
 import socket
 import sys
 import threading
@@ -27,11 +28,12 @@ import pytest
 
 from sse_events.clients import UnsupportedClientError, install, open_stream, uninstall
 from sse_events.clients._dropins._chunked import ChunkedBody
-from sse_events.clients._dropins._direct_reads import DirectReader
+from sse_events.clients._dropins._shortcuts import load
 from tests.clients.dropins import wire
 from tests.clients.dropins.wire import HEAD, LAST, ROUTES, Gate, Wire, authority, chunk
 from tests.twins import END, close, collect, entered, iterate, pull
 
+DirectReader = load("_direct_reads").DirectReader
 LOOPS = ["asyncio"] if sys.platform == "win32" else ["asyncio", "uvloop"]
 
 each_http = pytest.mark.parametrize("http", [httpx, httpx2], ids=lambda http: http.__name__)
@@ -539,9 +541,38 @@ async def test_a_reader_that_falls_behind_stops_the_socket(kind, route, direct):
             first = await pull(pieces)
             for _ in range(20):
                 await asyncio.sleep(0.01)
-            assert 0 < len(direct) <= 4  # Of 64 KiB at most.
+            assert 0 < len(direct) <= 4  # Of 256 KiB at most.
             assert first + b"".join(await collect(pieces)) == piece * 100
         assert await reuses(server, client)
+
+
+@each_loop
+@on_loop
+async def test_a_read_empties_the_socket_as_far_as_the_clients_own(kind):
+    """What is left there holds up the server, and a reset destroys what that could not send."""
+
+    async def scenario():
+        gate, sent = Gate(), threading.Event()
+
+        def block():
+            gate.set()
+            sent.wait(20)
+            time.sleep(0.05)
+
+        script = HEAD, gate, chunk(b"x" * 100_000), lambda *_: sent.set()
+        transport = httpx2.AsyncHTTPTransport(verify=False, socket_options=[roomy])
+        async with (
+            httpx2.AsyncClient(transport=transport) as client,
+            streaming(server, client, *script) as (response, pieces),
+        ):
+            asyncio.get_running_loop().call_soon(block)
+            size = len(await pull(pieces))
+            sock = response.extensions["network_stream"].get_extra_info("socket")
+            return size <= 2**16, select.select([sock], [], [], 0)[0] == []
+
+    roomy = socket.SOL_SOCKET, socket.SO_RCVBUF, 2**20
+    with Wire("plain") as server:
+        assert (await alike(scenario))[0]
 
 
 @each_http

@@ -425,7 +425,8 @@ def long_stream(client):
     return describe(list(client.chat.completions.create(model="m", messages=[], stream=True)))
 
 
-LONG = encode(json.dumps(USUAL[0][1])) * 40
+FINISH = chunk({}, finish_reason="stop")
+LONG = encode(json.dumps(USUAL[0][1])) * 40 + encode(json.dumps(FINISH))
 SPEED_UPS = {"accelerate": accelerate, "install": lambda client: install("openai") and client}
 each_speed_up = pytest.mark.parametrize("speed_up", SPEED_UPS.values(), ids=SPEED_UPS)
 
@@ -449,7 +450,7 @@ def test_a_hook_that_is_not_the_sdks_own_sees_every_payload(speed_up, owner, mon
 
     monkeypatch.setattr(owner, "_process_response_data", hook)
     long_stream(speed_up(make_client("sync", "chat", LONG)))
-    assert seen == [USUAL[0][1]] * 40
+    assert seen == [USUAL[0][1]] * 40 + [FINISH]
 
 
 def test_a_pydantic_whose_models_hold_something_else_leaves_them_to_the_sdk(monkeypatch, built):

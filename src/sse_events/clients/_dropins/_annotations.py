@@ -35,7 +35,7 @@ def is_variable(value: str | int | float, declared: Declared) -> bool:
 def declared_for_items(declared: Declared) -> Declared:
     """What is declared for a list's items. A list in a model's place becomes a list of models."""
     items = (declared_by(get_args(each)[0]) for each in declared if _is_a(list, each))
-    return frozenset(filter(_is_model, declared)).union(*items)
+    return frozenset(filter(is_model, declared)).union(*items)
 
 
 @lru_cache(maxsize=2048)
@@ -45,7 +45,7 @@ def declared_for_key(declared: Declared, key: str) -> Declared:
     for each in declared:
         if _is_a(dict, each):
             found |= declared_by(get_args(each)[1])
-        elif _is_model(each):
+        elif is_model(each):
             for name, field in _fields(each).items():
                 if key in (name, field.alias, field.validation_alias):
                     _require_sdk_metadata(field.metadata)
@@ -63,7 +63,7 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
             yield from _alternatives(arg)
     elif origin is Literal:
         yield Literal
-    elif origin in (list, dict) or annotation in _PLAIN or _is_model(annotation):
+    elif origin in (list, dict) or annotation in _PLAIN or is_model(annotation):
         yield annotation
     elif type(annotation).__name__ == "TypeAliasType":  # That of typing or of typing_extensions.
         yield from _alternatives(annotation.__value__)
@@ -75,10 +75,10 @@ def _is_a(container: type, annotation: object) -> bool:
     return get_origin(annotation) is container
 
 
-def _is_model(annotation: Any) -> bool:
+def is_model(annotation: Any) -> bool:
     """Only an SDK's own pydantic 2 models count: a user's could run any code."""
-    is_model = isinstance(annotation, type) and hasattr(annotation, "__pydantic_decorators__")
-    return is_model and sdk_of(annotation.__module__) is not None
+    is_pydantic = isinstance(annotation, type) and hasattr(annotation, "__pydantic_decorators__")
+    return is_pydantic and sdk_of(annotation.__module__) is not None
 
 
 def _require_sdk_metadata(metadata: Any) -> None:
@@ -92,7 +92,7 @@ def _fields(model: Any) -> dict[str, Any]:
     """The fields of a model that runs no code of its own."""
     decorators = model.__pydantic_decorators__
     typed_extras = any(
-        "__pydantic_extra__" in base.__annotations__ for base in filter(_is_model, model.__mro__)
+        "__pydantic_extra__" in base.__annotations__ for base in filter(is_model, model.__mro__)
     )
     if decorators.field_validators or decorators.model_validators or typed_extras:
         raise Unlearnable(model)

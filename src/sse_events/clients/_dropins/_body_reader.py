@@ -1,20 +1,27 @@
 """The body reader: reads chunked HTTP/1.1 event streams under httpx and httpx2, with less work.
 
-Every private name that it needs of httpcore, h11 and anyio is in this file. Where one is missing,
-the client's own code runs.
+The private names that it needs of httpx, httpcore, h11 and anyio are in this file. Where one is
+missing, the client's own code runs.
 """
 
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any
 
+from ..._http import is_event_stream
 from ._chunked import ChunkedBody
-from ._patch import Patch, is_event_stream, method_of
+from ._guarded import guard_of
+from ._patch import Patch, method_of
+from ._shortcuts import is_own, load, loop, with_shortcut
 
+_CLIENTS = ("httpx", "httpx2", "httpcore", "httpcore2")
 _ANYIO_BACKENDS = ("httpcore._backends.anyio", "httpcore2._backends.anyio")
+_SYNC_BACKENDS = ("httpcore._backends.sync", "httpcore2._backends.sync")
+# Under a response, each layer's name for the next: the client, transport, pool and connection.
+_LAYERS = ("_stream", "_httpcore_stream", "_stream", "_connection")
 
 
 def body_reader_patches(package: str) -> list[Patch]:
@@ -55,6 +62,37 @@ def _read_with(reader: "type[_Reader]", core: Any, request: Any, response: Any) 
             stream._connection = reader(core, stream._connection)
 
 
+def reader_under(response: Any) -> "_Reader | None":
+    """An httpx response's body reader, if it has one and only the client's own layers are between.
+
+    They must also change nothing, which decompression does.
+    """
+    with suppress(AttributeError):
+        layer, methods = response.stream, []
+        is_anthropics = type(layer).__module__ == "anthropic._streaming"  # It translates errors.
+        for name in ("_body", *_LAYERS) if is_anthropics else _LAYERS:
+            methods.append(getattr(layer, "__aiter__", None) or layer.__iter__)
+            layer = getattr(layer, name)
+        if isinstance(layer, _Reader) and layer.has_shortcut:
+            methods += [getattr(response, name) for name in layer.response_methods]
+            is_plain = not ("content-encoding" in response.headers or hasattr(response, "_content"))
+            if is_plain and all(is_own(method, "anthropic", *_CLIENTS) for method in methods):
+                return layer if type(response._num_bytes_downloaded) is int else None
+    return None
+
+
+def pieces_of(response: Any) -> "loop.Pieces | None":
+    """A shortcut to the pieces of an httpx response, whose own chain has given the first."""
+    if (reader := reader_under(response)) is None:
+        return None
+    return loop.Pieces(reader.body, reader.poll, response, guard_of(response))
+
+
+def with_pieces(response: Any, chunks: Any) -> Any:
+    """The chunks that an httpx response is about to give, by a shortcut if there is one."""
+    return with_shortcut(chunks, partial(pieces_of, response)) if reader_under(response) else chunks
+
+
 class _Reader:
     """Stands between one response and its connection, and answers the call for the body.
 
@@ -62,14 +100,19 @@ class _Reader:
     while the first is suspended. So the state is here, and not in the generators.
     """
 
+    response_methods: tuple[str, str]
+    has_shortcut = True
+    poll: Callable[[], Any]  # The `read` of `Pieces`, once the body has been asked for.
+
     def __init__(self, core: Any, connection: Any) -> None:
+        self._core = core
         self._connection = connection
         self._network = connection._network_stream
         self._read_bytes = connection.READ_NUM_BYTES
         self._parser = connection._h11_state
         buffer = self._parser._receive_buffer
         take_buffered = partial(_take_all, buffer.maybe_extract_at_most)
-        self._body = ChunkedBody(self._parser, take_buffered, core.RemoteProtocolError)
+        self.body = ChunkedBody(self._parser, take_buffered, core.RemoteProtocolError)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._connection, name)
@@ -85,9 +128,11 @@ def _read_timeout(request: Any) -> float | None:
 
 
 class _SyncReader(_Reader):
+    response_methods = ("iter_bytes", "iter_raw")
+
     def _receive_response_body(self, request: Any) -> Iterator[bytes]:
-        body, pieces = self._body, self._body.pieces
-        read = partial(self._network.read, self._read_bytes, timeout=_read_timeout(request))
+        body, pieces = self.body, self.body.pieces
+        read = self.poll = _sync_read(self._core, self._network, self._read_bytes, request)
         while True:
             while pieces:
                 yield pieces.popleft()
@@ -97,14 +142,42 @@ class _SyncReader(_Reader):
                 return
 
 
+def _sync_read(core: Any, network: Any, size: int, request: Any) -> Callable[[], bytes]:
+    """httpcore's read, without a context manager and a system call to set the timeout each time."""
+    timeout, sock = _read_timeout(request), getattr(network, "_sock", None)
+    is_plain = _is_exactly(network, "SyncStream", *_SYNC_BACKENDS) and is_own(
+        network.read, *_CLIENTS
+    )
+    if sock is None or not is_plain:
+        return partial(network.read, size, timeout=timeout)
+
+    def read() -> bytes:
+        try:
+            if sock.gettimeout() != timeout:
+                sock.settimeout(timeout)
+            data: bytes = sock.recv(size)
+        except TimeoutError as error:
+            raise core.ReadTimeout(error) from error
+        except OSError as error:
+            raise core.ReadError(error) from error
+        return data
+
+    return read
+
+
 class _AsyncReader(_Reader):
-    _direct: Any = None
+    response_methods = ("aiter_bytes", "aiter_raw")
+
+    def __init__(self, core: Any, connection: Any) -> None:
+        self._direct = _direct_reader(connection._network_stream)
+        self.has_shortcut = self._direct is not None
+        super().__init__(core, connection)
 
     async def _receive_response_body(self, request: Any) -> AsyncIterator[bytes]:
-        body, pieces, timeout = self._body, self._body.pieces, _read_timeout(request)
-        direct = self._direct = self._direct or _direct_reader(self._network, timeout)
-        own_read = partial(self._network.read, self._read_bytes, timeout=timeout)
-        read = direct.read if direct else own_read
+        body, pieces, direct = self.body, self.body.pieces, self._direct
+        read = partial(self._network.read, self._read_bytes, timeout=_read_timeout(request))
+        if direct:
+            direct.timeout, read, self.poll = _read_timeout(request), direct.read, direct.poll
         try:
             while True:
                 while pieces:
@@ -122,16 +195,18 @@ class _AsyncReader(_Reader):
                 direct.detach()
 
 
-def _direct_reader(network: Any, timeout: float | None) -> Any:
+def _direct_reader(network: Any) -> Any:
     """None unless this is anyio's TCP on asyncio, with at most one layer of TLS."""
-    if not _is_exactly(network, "AnyIOStream", *_ANYIO_BACKENDS):
+    if not (
+        _is_exactly(network, "AnyIOStream", *_ANYIO_BACKENDS) and is_own(network.read, *_CLIENTS)
+    ):
         return None
-    from ._direct_reads import DirectReader, Tls  # It needs anyio, which a sync client may lack.
+    direct = load("_direct_reads")  # It needs anyio, which a sync client may lack.
 
     with suppress(AttributeError):
         stream, tls = network._stream, None
         if _is_exactly(stream, "TLSStream", "anyio.streams.tls"):
-            tls = Tls(stream._ssl_object, stream._read_bio, stream._write_bio)
+            tls = direct.Tls(stream._ssl_object, stream._read_bio, stream._write_bio)
             stream = stream.transport_stream
         if _is_exactly(stream, "SocketStream", "anyio._backends._asyncio"):
             protocol = stream._protocol
@@ -140,7 +215,7 @@ def _direct_reader(network: Any, timeout: float | None) -> Any:
             def is_idle() -> bool:
                 return not (has_news() or getattr(protocol, "is_at_eof", False))
 
-            return DirectReader(stream._transport, tls, is_idle, network.read, timeout)
+            return direct.DirectReader(stream._transport, tls, is_idle, network.read)
     return None
 
 

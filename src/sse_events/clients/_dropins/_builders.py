@@ -19,10 +19,11 @@ Its source holds only names that are made here. A payload's keys and values are 
 """
 
 from collections.abc import Callable
+from copy import copy
 from itertools import count
 from secrets import randbits
 from types import NoneType
-from typing import Any
+from typing import Any, Literal
 
 from ._annotations import (
     Declared,
@@ -30,6 +31,7 @@ from ._annotations import (
     declared_by,
     declared_for_items,
     declared_for_key,
+    is_model,
     is_variable,
 )
 
@@ -52,9 +54,34 @@ def learn(
     source = _Source(annotation)
     marked = source.write_checks("payload", payload, declared_by(annotation))
     builder = source.compile(source.write_result(construct(data=marked)))
-    if _describe(builder(payload)) != _describe(model):
+    if describe(builder(payload)) != describe(model):
         raise Unlearnable("the SDK looks at a value that seemed variable")
     return builder
+
+
+def learn_fields(fields: dict[str, Any], kind: Any, model: object) -> Builder:
+    """A builder for fields of these names and types, if the SDK kept them as they are in `model`.
+
+    The caller checks the names and types.
+    """
+    source, declared = _Source(kind), declared_by(kind)
+    held = dict(vars(model))
+    for name, (key, value) in zip(source.unpack_payload(len(fields)), fields.items(), strict=True):
+        if value == [] == held[key]:
+            source.reject_if(name)
+        elif _is_kept(value, held[key], declared_for_key(declared, key)):
+            held[key] = source.marker_for(name)
+        else:
+            raise Unlearnable("the SDK may change a value of this type")
+    marked = copy(model)
+    vars(marked).update(held)
+    return source.compile(source.write_result(marked))
+
+
+def _is_kept(given: Any, held: Any, declared: Declared) -> bool:
+    if type(given) in (str, int):  # `build` does not check an enum's value.
+        return describe(given) == describe(held) and is_variable(given, declared - {Literal})
+    return given is held and (given is None or is_model(type(given)))
 
 
 class _Source:
@@ -71,24 +98,24 @@ class _Source:
         """Write checks that the local `name` has the shape of `value`. Returns a marked copy."""
         kind = type(value)
         if value is None or kind is bool:
-            self._reject_if(f"{name} is not {value}")
+            self.reject_if(f"{name} is not {value}")
             return value
-        self._reject_if(f"type({name}) is not {kind.__name__}")
+        self.reject_if(f"type({name}) is not {kind.__name__}")
         if kind is dict:
             if name != "payload":
-                self._reject_if(f"[*{name}] != {self._constant([*value])}")
+                self.reject_if(f"[*{name}] != {self._constant([*value])}")
             names = self._unpack(f"{name}.values()", len(value))
             return {
                 key: self.write_checks(inner, item, declared_for_key(declared, _require_short(key)))
                 for inner, (key, item) in zip(names, value.items(), strict=True)
             }
         if kind is list and _is_variable_list(value, declared_for_items(declared)):
-            self._reject_if(f"{{*map(type, {name})}} != {self._constant({int})}")
+            self.reject_if(f"{{*map(type, {name})}} != {self._constant({int})}")
             marker = next(self._markers)
             self._variables[list, marker] = f"{name}.copy()"
             return [marker]
         if kind is list:
-            self._reject_if(f"len({name}) != {len(value)}")
+            self.reject_if(f"len({name}) != {len(value)}")
             names = self._unpack(name, len(value))
             return [
                 self.write_checks(inner, item, declared_for_items(declared))
@@ -99,12 +126,12 @@ class _Source:
             self._variables[kind, marker] = name
             if kind is int and float in declared:
                 # The SDK may make a float of it, which is the same for any int that a float holds.
-                self._reject_if(f"abs({name}) > {2**53}")
+                self.reject_if(f"abs({name}) > {2**53}")
                 self._variables[float, marker] = f"float({name})"
             return marker
         if kind is float:  # Equal floats can differ, as 0.0 and -0.0 do.
             raise Unlearnable("a float that is not variable")
-        self._reject_if(f"{name} != {self._constant(_require_short(value))}")
+        self.reject_if(f"{name} != {self._constant(_require_short(value))}")
         return value
 
     def write_result(self, value: Any) -> str:
@@ -144,7 +171,16 @@ class _Source:
         builder: Builder = namespace["build"]
         return builder
 
-    def _reject_if(self, condition: str) -> None:
+    def marker_for(self, name: str) -> int:
+        """A value that `write_result` writes as the local `name`."""
+        marker = next(self._markers)
+        self._variables[int, marker] = name
+        return marker
+
+    def unpack_payload(self, length: int) -> list[str]:
+        return self._unpack("payload.values()", length)
+
+    def reject_if(self, condition: str) -> None:
         self._lines.append(f"if {condition}: return None")
 
     def _unpack(self, iterable: str, length: int) -> list[str]:
@@ -178,7 +214,7 @@ def _state(model: Any) -> dict[str, Any]:
     return state
 
 
-def _describe(value: Any) -> object:
+def describe(value: Any) -> object:
     """A value that is equal for two objects only if they are alike in type and order throughout."""
     kind = type(value)
     if kind in _SCALARS:
@@ -186,6 +222,6 @@ def _describe(value: Any) -> object:
     if kind is set:
         return value
     if kind is list:
-        return [*map(_describe, value)]
+        return [*map(describe, value)]
     items = value if kind is dict else _state(value)
-    return kind, [(key, _describe(item)) for key, item in items.items()]
+    return kind, [(key, describe(item)) for key, item in items.items()]

@@ -6,15 +6,14 @@ gets the rest: a partial chunk, an extension, the last chunk, trailers and anyth
 the pieces and the errors are those that h11 alone would give.
 """
 
-import re
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-import h11
+from ._shortcuts import loop
 
 _CRLF = b"\r\n"
-_match_size = re.compile(rb"([0-9a-fA-F]{1,16})\r\n").match
 
 
 class ChunkedBody:
@@ -28,32 +27,41 @@ class ChunkedBody:
     ) -> None:
         self.pieces: deque[bytes] = deque()
         self.needs_data = True
+        self.is_between_chunks = True
+        self._has_ended = False
+        self._failure: BaseException | None = None
+        self._h11 = sys.modules["h11"]
         self._parser = parser
         self._take_buffered = take_buffered  # Empties the parser's buffer.
         self._error = error  # What the client raises for a body that h11 refuses.
-        self._between_chunks = True
         if buffered := take_buffered():
             self.feed(buffered)
 
     def feed(self, data: bytes) -> None:
         """Take in one read. An empty one means that the connection has ended."""
-        start = 0
-        if self._between_chunks:
-            add, length = self.pieces.append, len(data)
-            while size := _match_size(data, start):
-                first = size.end()
-                end = first + int(size[1], 16)
-                if end == first or data[end : end + 2] != _CRLF:
-                    break
-                add(data[first:end])
-                start = end + 2
-                if start == length:
-                    return
-        self._between_chunks = self.needs_data = False
-        self._parser.receive_data(data[start:])
+        start = loop.cut_chunks(data, self.pieces) if self.is_between_chunks else 0
+        if not 0 < start == len(data):
+            self.hand_over(data[start:])
+
+    def hand_over(self, data: bytes) -> None:
+        """Give h11 the part of a read that is no plain chunk."""
+        self.is_between_chunks = self.needs_data = False
+        self._parser.receive_data(data)
+
+    def fail(self, error: BaseException) -> None:
+        """Have `advance` raise an error that a shortcut has met."""
+        self._failure, self.needs_data = error, False
 
     def advance(self) -> bool:
         """Have h11 read its next event. Returns False at the end of the body."""
+        if self._failure is not None:
+            try:
+                raise self._failure
+            finally:
+                self._failure = None
+        if self._has_ended:
+            return False
+        h11 = self._h11
         try:
             event = self._parser.next_event()
         except h11.RemoteProtocolError as error:
@@ -65,8 +73,8 @@ class ChunkedBody:
             if event.chunk_end:
                 self._take_over()
         else:
-            return False
-        return True
+            self._has_ended = True
+        return not self._has_ended
 
     def _take_over(self) -> None:
         """h11 has read a chunk's data. If its CRLF is here too, cut the chunks after it."""
@@ -75,6 +83,6 @@ class ChunkedBody:
         rest = self._take_buffered()[2:]
         self._parser.receive_data(_CRLF)
         self._parser.next_event()
-        self._between_chunks = self.needs_data = True
+        self.is_between_chunks = self.needs_data = True
         if rest:
             self.feed(rest)

@@ -1,3 +1,5 @@
+# cython: language_level=3, annotation_typing=False, binding=False, auto_pickle=False
+# cython: freethreading_compatible=True
 """Reads a body straight from an asyncio transport, in place of httpcore and anyio.
 
 For each read, those two make a cancel scope and a timer, resume and pause the transport, and try a
@@ -6,6 +8,8 @@ up, and one timer serves the whole body.
 
 Only a read that goes well is done here. For a timeout, the end of the connection or a TLS fault,
 the transport goes back to anyio and the client's own read runs, so the error is the client's own.
+
+setup.py also compiles this file, as sse_events._direct_reads, so its imports are absolute.
 """
 
 import asyncio
@@ -13,12 +17,17 @@ import ssl
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
+from math import inf
 from typing import Any, NamedTuple
 
 from anyio import BusyResourceError
 from anyio.lowlevel import checkpoint_if_cancelled
 
+from sse_events._deadline import Deadline
+
 READ_BYTES = 64 * 1024  # As in httpcore. It is more than a TLS record holds.
+# As in asyncio. With less, more would be left with the server, and lost if that resets.
+SOCKET_BYTES = 256 * 1024
 
 
 class Tls(NamedTuple):
@@ -32,13 +41,13 @@ class _PerThread(threading.local):
         # Each read is copied out at once, so all the connections of a thread share this. Without a
         # buffer, asyncio allocates 256 KiB for every read. A loop can move to another thread
         # between two reads, so no reader may keep it.
-        self.buffer = memoryview(bytearray(READ_BYTES))
+        self.buffer = memoryview(bytearray(SOCKET_BYTES))
 
 
 _per_thread = _PerThread()
 
 
-class DirectReader(asyncio.BufferedProtocol):
+class BaseReader:
     """Stands in for anyio's protocol on a transport, from the first wait until `detach`."""
 
     def __init__(
@@ -47,23 +56,23 @@ class DirectReader(asyncio.BufferedProtocol):
         tls: Tls | None,
         is_idle: Callable[[], bool],
         own_read: Callable[[int, float | None], Awaitable[bytes]],
-        timeout: float | None,
     ) -> None:
+        self.timeout: float | None = None  # For each read.
         self._transport = transport
         self._tls = tls
         self._is_idle = is_idle  # Whether anyio has no data, end or error waiting to be read.
         self._own_read = own_read
-        self._timeout = timeout
         self._own_protocol: Any = transport.get_protocol()
         self._loop = asyncio.get_running_loop()
         self._received: deque[bytes] = deque()
         self._waiter: asyncio.Future[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._deadline = 0.0  # Of the latest read.
+        self._deadline = Deadline(self._loop, self._on_timeout)
+        self._due: float | None = None  # When the read under way times out.
         self._has_timed_out = False
         self._is_attached = False
         self._is_finished = False
         self._is_paused = True
+        self._is_flooded = False  # Whether a large read has come since the last checkpoint.
 
     @property
     def has_unread(self) -> bool:
@@ -71,45 +80,53 @@ class DirectReader(asyncio.BufferedProtocol):
 
     async def read(self) -> bytes:
         """What the client's own read would return or raise."""
-        if not (self._is_attached or self._attach()):
-            return await self._own_read(READ_BYTES, self._timeout)
-        if self._waiter is not None:
+        if self._is_waiting():
             raise BusyResourceError("reading from")
         # anyio cancels only a task that it finds waiting, and it might never find a busy one so.
         await checkpoint_if_cancelled()
-        if self._timeout is not None:
-            self._deadline = self._loop.time() + self._timeout
-        tls, received = self._tls, self._received
-        while self._is_attached:
-            if tls is None:
-                if received:
-                    return received.popleft()
-            else:
-                if received and not tls.incoming.pending:
-                    tls.incoming.write(received.popleft())
-                if tls.incoming.pending:
-                    try:
-                        return tls.ssl_object.read(READ_BYTES)
-                    except ssl.SSLWantReadError:  # Part of a record, or one with no data.
-                        continue
-                    except ssl.SSLError as error:
-                        _raise_at_next_read(tls.ssl_object, error)
-                        break
-                if tls.outgoing.pending:  # TLS has a reply to send, as in a renegotiation.
-                    break
-            if self._is_paused:
-                self._is_paused = False
-                self._transport.resume_reading()
-            if self._timer is None and self._timeout is not None:
-                self._timer = self._loop.call_at(self._deadline, self._on_timer, self._deadline)
-            self._waiter = self._loop.create_future()
-            try:
-                await self._waiter
-            finally:
-                self._waiter = None
-        self.detach()
+        self._is_flooded, self._due = False, None
+        while isinstance(result := self.poll(), asyncio.Future):
+            await result
+        if result is not None:
+            return result
         # The timer decides, and not the clock: a blocked loop learns late of what came in time.
-        return await self._own_read(READ_BYTES, 0 if self._has_timed_out else self._timeout)
+        timeout, self._has_timed_out = 0 if self._has_timed_out else self.timeout, False
+        return await self._own_read(READ_BYTES, timeout)
+
+    def poll(self) -> "bytes | asyncio.Future[None] | None":
+        """A read's bytes, or a future to wait for. None means that it is time to call `read`."""
+        if not (self._is_attached or self._attach()) or (self._waiter and self._is_waiting()):
+            return None
+        tls, received = self._tls, self._received
+        if tls is None:
+            if received:
+                self._due = None
+                return received.popleft()
+        else:
+            while tls.incoming.pending or (received and tls.incoming.write(received.popleft())):
+                try:
+                    data = tls.ssl_object.read(READ_BYTES)
+                except ssl.SSLWantReadError:  # Part of a record, or one with no data.
+                    continue
+                except ssl.SSLError as error:
+                    _raise_at_next_read(tls.ssl_object, error)
+                    self.detach()
+                    return None
+                self._due = None
+                return data
+            if tls.outgoing.pending:  # TLS has a reply to send, as in a renegotiation.
+                self.detach()
+                return None
+        if self._due is None:
+            if self._is_flooded:
+                return None
+            self._due = inf if self.timeout is None else self._loop.time() + self.timeout
+        self._deadline.set(self._due)
+        if self._is_paused:
+            self._is_paused = False
+            self._transport.resume_reading()
+        self._waiter = asyncio.Future(loop=self._loop)
+        return self._waiter
 
     def detach(self) -> None:
         """Give anyio its transport back for good, paused as it left it, with any unread bytes."""
@@ -117,8 +134,7 @@ class DirectReader(asyncio.BufferedProtocol):
         if not self._is_attached:
             return
         self._is_attached = False
-        if self._timer is not None:
-            self._timer.cancel()
+        self._deadline.cancel()
         if not self._transport.is_closing():
             self._transport.pause_reading()
             self._transport.set_protocol(self._own_protocol)
@@ -130,23 +146,21 @@ class DirectReader(asyncio.BufferedProtocol):
         if self._is_finished or self._transport.is_closing() or not self._is_idle():
             return False
         self._transport.pause_reading()  # uvloop chooses how to read only when it resumes.
-        self._transport.set_protocol(self)
+        self._transport.set_protocol(self)  # type: ignore[arg-type]
         self._is_attached = True
         return True
 
+    def _is_waiting(self) -> bool:
+        return self._waiter is not None and not self._waiter.done()
+
     def _wake(self) -> None:
-        if self._waiter is not None and not self._waiter.done():
+        if self._waiter and self._is_waiting():
             self._waiter.set_result(None)
 
-    def _on_timer(self, deadline: float) -> None:
-        self._timer = None
-        if self._waiter is None or self._waiter.done():
-            return  # The next wait sets a timer.
-        if deadline == self._deadline:
+    def _on_timeout(self) -> None:
+        if self._is_waiting():  # If not, the next wait sets the deadline again.
             self._has_timed_out = True
             self.detach()  # The client's own read has no time left, and raises.
-        else:
-            self._timer = self._loop.call_at(self._deadline, self._on_timer, self._deadline)
 
     # The transport calls the rest.
 
@@ -154,13 +168,20 @@ class DirectReader(asyncio.BufferedProtocol):
         return _per_thread.buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._received.append(_per_thread.buffer[:nbytes].tobytes())
-        waiter = self._waiter
-        if waiter is not None and not waiter.done():
-            waiter.set_result(None)
-        else:  # The caller has fallen behind.
+        data = _per_thread.buffer[:nbytes]
+        while len(data) > READ_BYTES:
+            self._received.append(data[:READ_BYTES].tobytes())
+            data = data[READ_BYTES:]
+        self._received.append(data.tobytes())
+        waiter, self._waiter = self._waiter, None
+        if waiter is None or waiter.done():  # The caller has fallen behind.
             self._is_paused = True
             self._transport.pause_reading()
+        elif nbytes < READ_BYTES:
+            _wake_at_once(waiter)
+        else:
+            self._is_flooded = True
+            waiter.set_result(None)
 
     def eof_received(self) -> Any:
         self.detach()
@@ -177,6 +198,20 @@ class DirectReader(asyncio.BufferedProtocol):
 
     def resume_writing(self) -> None:
         self._own_protocol.resume_writing()
+
+
+class DirectReader(BaseReader, asyncio.BufferedProtocol):
+    """asyncio needs this base class, which a compiled class cannot have."""
+
+
+def _wake_at_once(waiter: "asyncio.Future[None]") -> None:
+    """Run the waiting task now. A token would otherwise cost a second turn of the event loop."""
+    callbacks = tuple(getattr(waiter, "_callbacks", None) or ())
+    for callback, _ in callbacks:
+        waiter.remove_done_callback(callback)
+    waiter.set_result(None)
+    for callback, context in callbacks:
+        context.run(callback, waiter)
 
 
 def _raise_at_next_read(ssl_object: ssl.SSLObject, error: ssl.SSLError) -> None:

@@ -95,6 +95,11 @@ class _Shapes:
         # After 1, 2, 4, 8... rounds, so that a shape which cannot be learnt costs ever less.
         return rest == 0 and rounds.bit_count() == 1
 
+    def credit(self, built: int) -> None:
+        """Builders have made this many models."""
+        if built:
+            self.budget += built * self.quickest
+
     def record_times(self, sdk: float, ours: float) -> None:
         """The seconds spent on a payload that no builder fitted."""
         self.quickest = min(self.quickest, sdk)
@@ -141,6 +146,7 @@ def with_builders(own: Callable[..., Any]) -> Callable[..., Any]:
         shapes.record_times(sdk_time, perf_counter() - started - sdk_time)
         return model
 
+    vars(process)["shapes"] = shapes
     return process
 
 

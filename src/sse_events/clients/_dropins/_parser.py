@@ -26,17 +26,23 @@ class Parser(ABC):
     ) -> None:
         self._on_incomplete = on_incomplete
         self._assembler = Assembler(max_frame_bytes, max_line_bytes)
-        self._reader = Reader(self._assembler)
-        self._previous: Frame | None = None
+        # `Models` reads on while `decode` is suspended, and so shares these.
+        self.reader = Reader(self._assembler)
+        self.previous: Frame | None = None
+        self.unread: Frame | None = None  # A frame that it has left for `decode`.
+
+    @property
+    def has_ended(self) -> bool:
+        return self._assembler.disposition is not None
 
     @property
     def in_first_frame(self) -> bool:
         """Whether no frame has ended yet. A BOM is skipped only at the start of the first."""
-        return self._previous is None
+        return self.previous is None
 
     def is_late_lf(self, frame: Frame) -> bool:
         """Whether this frame is only the LF of a CRLF whose CR ended the last. Hosts skip it."""
-        previous = self._previous
+        previous = self.previous
         return frame.raw == b"\n" and previous is not None and previous.raw.endswith(b"\r")
 
     @abstractmethod
@@ -45,13 +51,13 @@ class Parser(ABC):
 
     def decode(self, chunk: bytes) -> Iterator[Any]:
         """The events that `chunk` completes."""
-        reader = self._reader
+        reader = self.reader
         frame = reader.push(chunk)
         while frame is not None:
-            if (event := self.to_event(frame)) is not None:
+            event, self.previous = self.to_event(frame), frame
+            if event is not None:
                 yield event
-            self._previous = frame
-            frame = reader.pull()
+            frame, self.unread = self.unread or reader.pull(), None
 
     def flush(self) -> Iterator[Any]:
         """The event that the end of the body completes, if there is one."""

@@ -73,7 +73,3 @@ def sdk_of(module: str) -> str | None:
         if f"{package}._streaming" in sys.modules and f"{package}._base_client" in sys.modules:
             return package
     return None
-
-
-def is_event_stream(content_type: str) -> bool:
-    return content_type.partition(";")[0].strip().lower() == "text/event-stream"

@@ -12,7 +12,7 @@ from ._parser import Parser, new_event
 
 
 @cache
-def _json_reader() -> Callable[[bytes], Any]:
+def json_reader() -> Callable[[bytes], Any]:
     try:
         reader: Callable[[bytes], Any] = import_module("jiter").from_json
     except ImportError:  # Not every SDK depends on it.
@@ -25,7 +25,7 @@ def json_method() -> Callable[[Any], Any]:
 
     def read_json(event: Any) -> Any:
         try:
-            return _json_reader()(event.data.encode())
+            return json_reader()(event.data.encode())
         except ValueError:  # `json` accepts more, such as a lone surrogate, and raises as SDKs do.
             return json.loads(event.data)
 
@@ -44,19 +44,19 @@ class SdkParser(Parser):
         super().__init__()
         self._event_class = event_class
         self._has_raw = hasattr(event_class, "raw")
-        self._last_id: str | None = None
+        self.last_id: str | None = None
 
     def to_event(self, frame: Frame) -> Any:
         name, data, id, retry = frame.event, frame.text, frame.id, frame.retry
         if id is not None:
-            self._last_id = id
+            self.last_id = id
         if not (raw := frame.raw).isascii():
             raw.decode()  # The SDKs raise for invalid UTF-8, wherever it is.
         is_empty = data is None and not name and retry is None
-        if is_empty and (not self._last_id or self.is_late_lf(frame)):
+        if is_empty and (not self.last_id or self.is_late_lf(frame)):
             return None
         event = new_event(self._event_class)
-        event._id = self._last_id
+        event._id = self.last_id
         event._data = data or ""
         event._event = name or None
         event._retry = retry

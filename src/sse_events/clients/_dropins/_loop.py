@@ -1,0 +1,185 @@
+# cython: language_level=3, annotation_typing=False, binding=False, auto_pickle=False
+# cython: freethreading_compatible=True
+"""The loop from a read to an SDK's model: all that runs for every token.
+
+`_shortcuts.py` says how it stands beside a client's own code. setup.py also compiles this file, as
+sse_events._loop, so it has no relative imports.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+_MAX_FRAME_BYTES = 4096  # A larger frame is no token, and is not worth parsing twice.
+
+
+def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
+    """Add the data of the plain HTTP chunks at the start to `pieces`. Returns where they end."""
+    start, length = 0, len(data)
+    while start < length:
+        pos, size = start, 0
+        while pos < length and pos < start + 7:  # No read holds a chunk with more digits.
+            digit = data[pos]
+            if 0x30 <= digit <= 0x39:
+                size = size * 16 + digit - 0x30
+            elif 0x61 <= digit | 0x20 <= 0x66:
+                size = size * 16 + (digit | 0x20) - 0x57
+            else:
+                break
+            pos += 1
+        end = pos + 2 + size
+        if not (size and end + 2 <= length and _is_crlf(data, pos) and _is_crlf(data, end)):
+            break
+        pieces.append(data[pos + 2 : end])
+        start = end + 2
+    return start
+
+
+def _is_crlf(data: bytes, pos: int) -> bool:
+    return data[pos] == 0x0D and data[pos + 1] == 0x0A
+
+
+class Pieces:
+    """Takes the pieces of a `ChunkedBody`, and does for each what the layers above it would.
+
+    `read` returns bytes, a future to wait for before the next call, or None if it cannot read.
+    """
+
+    def __init__(self, body: Any, read: Callable[[], Any], response: Any, guard: Any) -> None:
+        self._body = body
+        self._pieces: deque[bytes] = body.pieces
+        self._read = read
+        self._response = response
+        self._guard = guard
+        self._waiting_since = 0.0
+
+    def take(self) -> Any:
+        """The next piece, or else what `read` gave in place of bytes."""
+        guard = self._guard
+        while guard is None or not guard.is_over:
+            waited = 0.0
+            if not self._pieces:
+                if guard is not None and not self._waiting_since:
+                    self._waiting_since = monotonic()
+                wait = self._fill()
+                if not self._pieces:
+                    if wait is None:
+                        self._waiting_since = 0.0
+                    return wait
+                if guard is not None:
+                    waited, self._waiting_since = monotonic() - self._waiting_since, 0.0
+            piece = self._pieces.popleft()
+            self._response._num_bytes_downloaded += len(piece)
+            if guard is not None:
+                piece = guard.see(piece, waited)
+            if piece:
+                return piece
+        return None
+
+    def resume(self, item: object) -> bool:
+        """The client's own code has given this item. Returns whether `take` may be called."""
+        return True
+
+    def fail(self, error: BaseException) -> None:
+        """Have the client's own code meet this error, when it next reads."""
+        self._body.fail(error)
+
+    def _fill(self) -> Any:
+        body = self._body
+        try:
+            while not self._pieces:
+                if body.needs_data:
+                    data = self._read()
+                    if type(data) is not bytes:
+                        return data
+                    start = cut_chunks(data, self._pieces) if body.is_between_chunks else 0
+                    if not 0 < start == len(data):
+                        body.hand_over(data[start:])
+                elif not body.advance():
+                    break
+        except BaseException as error:
+            body.fail(error)
+        return None
+
+
+class Models:
+    """Takes the models of an SDK's stream, for the frames that the SDK has no rule about.
+
+    No rule of an SDK's is repeated here. A frame is taken only if, in this very stream, the SDK
+    has given just what the builder did for a frame of that name and shape.
+    """
+
+    def __init__(
+        self, pieces: Pieces, parser: Any, loads: Callable[[bytes], Any], shapes: Any, kind: object
+    ) -> None:
+        self._pieces = pieces
+        self._parser = parser
+        self._push, self._pull = parser.reader.push, parser.reader.pull
+        self._loads = loads
+        self._shapes = shapes
+        self._builders: dict[Any, Any] = shapes.latest
+        self._kind = id(kind)
+        self._proven: set[Any] = set()  # Pairs of an event's name and a builder.
+        self._trial: Any = None  # Such a pair, a frame, and the model to expect of the SDK.
+        self._last: Any = None  # The last frame that was taken.
+        self._taken = 0
+
+    def take(self) -> Any:
+        """The next model, or else what `Pieces.take` gave in place of a piece."""
+        frame = self._pull()
+        while frame is None:
+            piece = self._pieces.take()
+            if type(piece) is not bytes:
+                if piece is None:
+                    self._hand_back(None)
+                return piece
+            frame = self._push(piece)
+        try:
+            model = self._build(frame)
+        except Exception:  # The SDK will meet it too.
+            model = None
+        if model is None:
+            self._hand_back(frame)
+        else:
+            self._last = frame
+            self._taken += 1
+        return model
+
+    def resume(self, item: object) -> bool:
+        if self._trial is not None:
+            pair, frame, expected = self._trial
+            self._trial = None
+            if self._parser.previous is frame and item == expected:
+                self._proven.add(pair)
+        return not self._parser.has_ended
+
+    def fail(self, error: BaseException) -> None:
+        self._hand_back(None)
+        self._pieces.fail(error)
+
+    def _build(self, frame: Any) -> Any:
+        raw: bytes = frame.raw
+        if len(raw) > _MAX_FRAME_BYTES:
+            return None
+        if not raw.isascii():
+            raw.decode()
+        payload: dict[str, Any] = self._loads(frame.data)
+        builder = self._builders.get((self._kind, *payload))
+        # A builder takes any string for another, and the SDKs ask whether this one is empty.
+        if builder is None or payload.get("error"):
+            return None
+        model, pair = builder(payload), (frame.event, builder)
+        if model is None or pair not in self._proven:
+            self._trial = model and (pair, frame, model)
+            return None
+        if (event_id := frame.id) is not None:
+            self._parser.last_id = event_id
+        return model
+
+    def _hand_back(self, frame: Any) -> None:
+        if self._last is not None:
+            self._parser.previous, self._last = self._last, None
+        self._parser.unread = frame
+        self._shapes.credit(self._taken)
+        self._taken = 0
