@@ -47,10 +47,15 @@ def show(line):
 
 
 def live(suite):
-    """Each figure is the median of three turns, or of more if they are short."""
-    return replace(
-        suite, seconds=1.5, races=lambda: (replace(r, rounds=MIN_ROUNDS) for r in suite.races())
-    )
+    """Each figure is the median of several turns. But only the headline has time for that, live."""
+
+    def sized(race):
+        is_headline = race.workload.rpartition(", ")[0] in _live.HEADLINE_CALLS
+        repeated = {_live.PLAIN, _live.INSTALL} if is_headline else set()
+        once = race.contenders.keys() - repeated if race.gap else ()
+        return replace(race, rounds=MIN_ROUNDS, once=once)
+
+    return replace(suite, seconds=2, races=lambda: map(sized, suite.races()))
 
 
 def suites(recordings):
@@ -219,6 +224,11 @@ class Tables:
             cells = (f"{costs[name]:,.{0 if costs[name] >= 10 else 1}f}" for name in proxies)
             rows.append([load[0].upper() + load[1:], *cells])
         return table(["For", "Converted", "Transparent", *proxies[2:]], rows)
+
+    def gateway_memory(self):
+        output = "\n".join(self.run["scripts"].get("gateway_load", []))
+        rows = re.findall(r"(?m)^  (\w+) +([\d.]+) KiB", output)
+        return table(["Route", "KiB"], [[name.title(), size] for name, size in rows])
 
     def fill(self, page):
         return TABLE.sub(lambda match: match[1] + getattr(self, match[2])(), page)

@@ -17,7 +17,8 @@ from ._race import Suite
 from ._tls_server import chunked
 
 STREAMS, RATE = 40, 40  # Streams at once, and events a second in each.
-LIVE_DELTAS, AT_ONCE_DELTAS = 80, 500
+LIVE_DELTAS, AT_ONCE_DELTAS = 200, 500
+SHORT_DELTAS = 80  # For the default run. The request is then a larger share, which is not sped up.
 LIVE, AT_ONCE = "live", "at once"
 PLAIN, INSTALL, ON_AIOHTTP, ON_PYQWEST = "plain SDK", "install()", "on aiohttp", "on pyqwest"
 ANSWER, BARE = "AnswerStream, install()", "bare read"
@@ -84,13 +85,13 @@ def _race(name: str, pace: str, call: Call, answer: LlmWorkload, is_full: bool) 
     return make_race(name, pace, answer.chunks, contenders)
 
 
-def paces() -> dict[str, int]:
+def paces(is_full: bool = True) -> dict[str, int]:
     """Each pace, and how many deltas a built-in stream has at it."""
-    return {LIVE: LIVE_DELTAS, AT_ONCE: AT_ONCE_DELTAS}
+    return {LIVE: LIVE_DELTAS if is_full else SHORT_DELTAS, AT_ONCE: AT_ONCE_DELTAS}
 
 
 def races(is_full: bool = False) -> Iterator[LiveRace]:
-    for pace, deltas in paces().items():
+    for pace, deltas in paces(is_full).items():
         for name, call in (CALLS if is_full else HEADLINE_CALLS).items():
             answer = built_in(call.protocol, "text", deltas)
             yield _race(name, pace, call, answer, is_full and name in HEADLINE_CALLS)

@@ -38,6 +38,7 @@ class LiveRace:
     streams: int = 1
     gap: float = 0  # Seconds between a stream's chunks. With 0, the body comes at once.
     rounds: int = MIN_ROUNDS  # At least.
+    once: Collection[str] = ()  # The contenders that take one turn only, to save time.
 
     @property
     def events(self) -> int:
@@ -56,7 +57,7 @@ def run(race: LiveRace, seconds: float) -> list[Result]:
         deadline = perf_counter() + seconds
         rounds = 0
         while turns and (rounds < race.rounds or perf_counter() < deadline):
-            for name in list(turns):
+            for name in [name for name in turns if not (rounds and name in race.once)]:
                 try:
                     turns[name].append(_take_turn(race.contenders[name], server, race))
                 except Exception as error:
