@@ -56,6 +56,13 @@ def test_a_chat_message_has_its_reasoning_where_the_server_put_it(deltas, fields
     assert answer.history == [{"role": "assistant", "content": "", "tool_calls": [CALL]} | fields]
 
 
+def test_a_chat_call_of_a_custom_tool_goes_back_as_one():
+    custom = {"id": "a", "type": "custom", "custom": {"name": "sh", "input": 'echo "é"'}}
+    answer = answer_of(chunk(tool_calls=[{"index": 0, **custom}]), chunk("tool_calls"), DONE)
+    assert answer.history[0]["tool_calls"] == [custom]
+    assert answer.results({"a": "é"}) == [{"role": "tool", "tool_call_id": "a", "content": "é"}]
+
+
 def test_a_calls_signature_goes_back_on_the_call():
     answer = answer_of(call(0, "a", "f", extra_content=SIGNATURE), chunk("stop"), DONE)
     assert answer.history[0]["tool_calls"] == [CALL | {"extra_content": SIGNATURE}]

@@ -9,6 +9,7 @@ from .._ending._outcome import Reason
 from .._json._codec import with_whole_characters
 from .._json._wire import Object
 from .._output._arguments import object_arguments
+from .._output._custom_input import unwrap_input
 from .._output._reasoning import ReasoningState
 from .._reading._reader import AnswerReader, Turn
 from ._history import assistant_message, call_entry, results, text_history
@@ -43,11 +44,17 @@ class ChatAnswerReader(ChatReader, AnswerReader):
         )
 
 
+def _past_call(id: str, name: str, arguments: str, is_custom: bool) -> Object:
+    if not is_custom:
+        return call_entry(id, name, object_arguments(arguments))
+    return {"id": id, "type": "custom", "custom": {"name": name, "input": unwrap_input(arguments)}}
+
+
 def _history(turn: Turn, reasoning: ReasoningState, media: ChatMedia | None) -> list[Object]:
     has_think_block = any(part["type"] == "text" for part in reasoning.parts)
     media_fields = media.message_fields() if media else {}
     if not (turn.text or turn.refusal or turn.calls or has_think_block or media_fields):
         return []
-    calls = [call_entry(id, name, object_arguments(text)) for id, name, text in turn.calls]
+    calls = [_past_call(*call, call.id in turn.custom_ids) for call in turn.calls]
     message = assistant_message(turn.text, turn.refusal, [reasoning], calls)
     return [with_whole_characters(message | media_fields)]
