@@ -64,6 +64,64 @@ def test_a_tool_that_the_server_ran_is_in_the_history_and_is_no_call():
     ]
 
 
+@pytest.mark.parametrize("waiting", [[], [("d", "g", "{}")]])
+def test_a_function_that_an_agent_ran_itself_is_in_the_history_and_is_no_call(waiting):
+    ran = start(3, "function_result", call_id="c"), delta(3, "function_result", result="ok")
+    more = [start(4, "function_call", id=id, name=name) for id, name, _ in waiting]
+    answer = answer_of(BEGIN, CALL, arguments('{"a":1}'), *ran, *more, end())
+    assert (answer.calls, answer.finish_reason) == (waiting, "tool_calls" if waiting else "stop")
+    assert answer.history[:2] == [
+        {"type": "function_call", "id": "c", "name": "f", "arguments": {"a": 1}},
+        {"type": "function_result", "call_id": "c", "result": "ok"},
+    ]
+    results = answer.results({call.id: "x" for call in answer.calls})
+    assert [each["call_id"] for each in results] == [id for id, *_ in waiting]
+
+
+def test_each_spelling_of_a_delta_in_googles_guides_is_read():
+    def untyped(index, **fields):
+        return event("step.delta", index=index, delta=fields)
+
+    body = sse(
+        *(BEGIN, start(0, "thought"), delta(0, "thought_summary", content={"text": "a"})),
+        *(delta(0, "thought", text=each) for each in "bcd"),
+        start(1, "model_output"),
+        *(untyped(1, text=each) for each in "Report"),
+        CALL,
+        *(delta(2, "arguments", partial_arguments=each) for each in '{"a":1112}'),
+        end("requires_action"),
+    )
+    answer = answer_of(body)
+    assert (answer.reasoning, answer.text) == ("abcd", "Report")
+    assert answer.history == [
+        {"type": "thought", "summary": [text("abcd")]},
+        {"type": "model_output", "content": [text("Report")]},
+        {"type": "function_call", "id": "c", "name": "f", "arguments": {"a": 1112}},
+    ]
+    check_parity(body)
+
+
+def test_a_sound_is_one_though_only_its_first_piece_names_the_format():
+    first, more = (
+        delta(1, "audio", mime_type="audio/l16", data="QQ=="),
+        delta(1, "audio", data="Qg"),
+    )
+    [sound] = answer_of(BEGIN, SAYS, first, more, more, end()).media
+    assert (sound.mime_type, sound.data) == ("audio/l16", b"ABB")
+
+
+def test_work_that_a_limit_interrupted_does_not_go_back():
+    work = start(2, "thought"), start(3, "google_search_call", id="s")
+    answer = answer_of(BEGIN, SAYS, *work, end("incomplete"))
+    assert answer.history == [{"type": "model_output", "content": [text("Hi")]}]
+
+
+@pytest.mark.parametrize("code", ["safety", "recitation", "language", "spii", "content_blocked"])
+def test_an_answer_that_was_blocked_is_not_worth_a_retry(code):
+    error = read(BEGIN + event("error", error={"code": code, "message": "m"})).error
+    assert (error.code, error.retryable) == (code, False)
+
+
 def test_a_citations_bytes_become_characters_of_the_whole_text():
     cited = {"type": "url_citation", "url": "u", "title": "t", "start_index": 3, "end_index": 8}
     notes = [cited, cited | {"end_index": 99}, {"type": "word_info"}]

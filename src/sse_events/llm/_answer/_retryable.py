@@ -14,8 +14,8 @@ _blames_the_request = re.compile(
     r"invalid|bad.?request|validation|unsupported|not.?(found|included|supported)|precondition"
     r"|context.?length|max.?tokens|too.?(large|long|small)|out.?of.?range|unimplemented|mismatch"
     r"|image.?(parse|file)|download.?image|parameter|already.?exists|path.?conflict"
-    r"|policy|filter|safety|moderation|prohibited|blocked|blocklist|recitation|spii|signature"
-    r"|auth|permission|forbidden|disabled",
+    r"|policy|filter|safety|moderation|prohibited|blocked|blocklist|recitation|spii|language"
+    r"|signature|auth|permission|forbidden|disabled",
     re.IGNORECASE,
 ).search
 _blames_the_account = re.compile(

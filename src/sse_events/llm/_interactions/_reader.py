@@ -25,7 +25,7 @@ from ._shapes import DELTA_SHAPE, Event
 from ._steps import LISTS, Part, Step, history
 
 _MEDIA = ("image", "audio", "video", "document")
-_ANNOTATIONS = ("text_annotation_delta", "image_annotation_delta")
+_TEXT, _ARGUMENTS = {"text", "annotations"}, {"arguments", "partial_arguments"}
 # An event of any other type is skipped.
 _NEED_MORE = (None, "", "message", "step.start", "step.delta")
 _FIELDS = Decoder(Fields)
@@ -69,14 +69,16 @@ class InteractionsReader(AnswerReader):
         return isinstance(kind, str) and not kind.startswith(("message", "step.", "interaction."))
 
     def close(self) -> None:
-        was_cut, characters = self._judge.finish_reason not in (None, "stop"), 0
+        characters, answered = 0, {step.answers for step in self._steps}
         for step in self._steps:
             if step.call:
                 if step.call.arguments.is_empty and not is_placeholder(step.first_arguments):
                     step.call.arguments.add(step.first_arguments)
                 arguments = step.call.arguments.value()
-                is_last = was_cut and step is self._steps[-1]
-                if not is_json(arguments) if is_last else is_truncated_json(arguments):
+                at_the_limit = self._was_cut() and step is self._steps[-1]
+                if step.call.id in answered:  # An agent's own tools look like the client's.
+                    step.was_run = True
+                elif not is_json(arguments) if at_the_limit else is_truncated_json(arguments):
                     self._judge.see_cut()
                 else:
                     step.call.close()
@@ -84,7 +86,7 @@ class InteractionsReader(AnswerReader):
                 characters += self._cite(step, characters)
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
-        return partial(history, self._steps)
+        return partial(history, self._steps, self._was_cut())
 
     @staticmethod
     def text_history(text: str) -> list[Object]:
@@ -99,11 +101,14 @@ class InteractionsReader(AnswerReader):
             if (id := step["id"]) in outputs
         ]
 
+    def _was_cut(self) -> bool:
+        return self._judge.finish_reason not in (None, "stop")
+
     def _start(self, fields: Fields) -> Step:
         kind, writer = string(fields, "type"), self._writer_off_fast_path()
         parts = objects(fields, name) if (name := LISTS.get(kind)) in fields and name else []
         rest = {key: raw for key, raw in fields.items() if key != name}
-        step = self._steps.add(Step(kind, [self._keep(rest)]))
+        step = self._steps.add(Step(kind, [self._keep(rest)], string(fields, "call_id")))
         for part in parts:
             self._add_part(step, part)
         if kind == "function_call":
@@ -115,15 +120,15 @@ class InteractionsReader(AnswerReader):
         return step
 
     def _change(self, step: Step, delta: Fields) -> None:
-        kind = string(delta, "type")
-        if kind == "arguments_delta" and step.call:
-            if text := string(delta, "arguments"):
+        """A delta is known by its fields. Its type has several spellings, and may be missing."""
+        if step.call and delta.keys() & _ARGUMENTS:
+            if text := string(delta, "arguments") or string(delta, "partial_arguments"):
                 self._send(DELTA_SHAPE, step.call.arguments.add, text)
-        elif step.type in LISTS and kind in ("text", *_ANNOTATIONS, *_MEDIA):
+        elif step.type in LISTS and "content" in delta:
+            if not is_empty(delta["content"]):
+                self._add_part(step, load_field(delta["content"], _FIELDS))
+        elif step.type in LISTS and (delta.keys() & _TEXT or string(delta, "type") in _MEDIA):
             self._add_part(step, delta)
-        elif step.type in LISTS and kind == "thought_summary":
-            if not is_empty(content := delta.get("content", Raw(b"null"))):
-                self._add_part(step, load_field(content, _FIELDS))
         elif news := {key: raw for key, raw in delta.items() if key != "type" and raw != _EMPTY}:
             step.fields.append(self._keep(news))
 

@@ -31,8 +31,10 @@ class Part(Struct):
 class Step(Struct):
     type: str
     fields: list[bytes]  # As it started, and then what each delta set.
+    answers: str  # For a result, the id of its call.
     parts: list[Part] = []
     call: Call | None = None
+    was_run: bool = False  # The server ran this call, so the client must not.
     first_arguments: str = ""  # Those that came with the start. They count if no delta follows.
 
     def build(self) -> Object:
@@ -54,12 +56,16 @@ class Step(Struct):
         return step
 
 
-def history(steps: list[Step]) -> list[Object]:
-    """Thoughts alone are no turn, and neither a cut call nor an empty output may go back."""
-    kept = [
-        step
-        for step in steps
-        if (step.call.whole if step.call else step.parts or step.type != "model_output")
-        and not step.type.endswith("_input")
-    ]
+def _goes_back(step: Step) -> bool:
+    """A cut call, an empty output and an echo of the request do not."""
+    if step.call:
+        return step.call.whole or step.was_run
+    return bool(step.parts) if step.type == "model_output" else not step.type.endswith("_input")
+
+
+def history(steps: list[Step], was_cut: bool) -> list[Object]:
+    """Thoughts alone are no turn. Nor does a turn end in work that a limit interrupted."""
+    kept = list(filter(_goes_back, steps))
+    while was_cut and kept and not kept[-1].call and kept[-1].type.endswith(("thought", "_call")):
+        kept.pop()
     return [step.build() for step in kept] if any(s.type != "thought" for s in kept) else []

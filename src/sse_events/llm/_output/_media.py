@@ -43,14 +43,14 @@ def build_media(builders: Iterable[BuildMedia]) -> list[Media]:
 
 
 def _with_whole_sounds(pieces: Iterable[Media]) -> Iterator[Media]:
-    """A sound is streamed in many pieces. The whole has the `raw` of its first piece."""
-    for sound_type, group in groupby(pieces, _sound_type):
-        first, *rest = run = list(group)
-        if sound_type and rest:
-            yield first._replace(data=b"".join([each.data or b"" for each in run]))
+    """A sound is streamed in many pieces. The whole has the type and `raw` of the first."""
+    for is_sound, group in groupby(pieces, _is_sound):
+        run = list(group)
+        if is_sound:
+            yield run[0]._replace(data=b"".join([each.data or b"" for each in run]))
         else:
             yield from run
 
 
-def _sound_type(piece: Media) -> str | None:
-    return piece.mime_type if piece.data and piece.mime_type.startswith("audio/") else None
+def _is_sound(piece: Media) -> bool:
+    return bool(piece.data) and piece.mime_type.startswith("audio/")
