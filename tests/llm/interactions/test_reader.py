@@ -1,11 +1,14 @@
 import json
 
 import pytest
+from google import genai
 from google.genai import interactions as sdk
 from pydantic import TypeAdapter
 
-from sse_events.llm import Passthrough, Reason, Usage
+from sse_events.clients import open_stream
+from sse_events.llm import AnswerStream, Passthrough, Reason, Usage
 from sse_events.llm._watcher import Watcher
+from sse_events.testing import FakeModel
 from tests.llm.answer.drive import answer_of, read
 from tests.llm.answer_parity import check_goes_fast, check_parity, check_smuggling, moves
 from tests.llm.ending.parties import WHOLE, verdict
@@ -220,3 +223,19 @@ def test_a_recording_gives_what_its_events_say_in_steps_that_the_sdk_takes(path)
         "interactions",
         usage["total_tokens"],
     )
+
+
+@pytest.mark.slow
+def test_the_sdk_gives_out_its_response_and_sends_a_history_unchanged():
+    def ask(input):
+        with client.interactions.create(model="m", input=input, stream=True) as events:
+            return AnswerStream(open_stream(events.response)).answer()
+
+    with (
+        FakeModel() as model,
+        genai.Client(api_key="k", http_options={"base_url": model.url}) as client,
+    ):
+        model.reply("Hi", reasoning="Hm", calls=[("f", {"a": 1})])
+        answer = ask("Hello")
+        ask(steps := answer.history + answer.results({answer.calls[0].id: "Sunny"}))
+    assert model.requests[1].json()["input"] == steps
