@@ -79,6 +79,17 @@ def test_stop_keeps_what_was_shown_for_the_next_question(page, model):
     expect(page.locator("article")).to_have_text(["Once upon", "The end."])
 
 
+def test_a_long_answer_leaves_its_newest_words_and_stop_in_view(page, model):
+    model.reply(calls=[("get_weather", {"city": "Paris"})], reasoning="Hm.\n" * 100)
+    model.reply("Sunny and warm", fault="stall", after=1)
+    reply = ask(page, "Weather?")
+    expect(reply.locator("aside").first).to_contain_text("Hm.")
+    expect(reply.get_by_text("Sunny")).to_be_in_viewport()
+    page.evaluate("scrollTo(0, 0)")
+    expect(stop := page.get_by_role("button", name="Stop")).to_be_in_viewport()
+    stop.click()
+
+
 @pytest.mark.parametrize("fault", ["cut", "reset", "error"])
 def test_a_retry_replaces_what_the_failed_attempt_showed(page, model, fault):
     model.reply("It is 4 or so", fault=fault, after=3)
