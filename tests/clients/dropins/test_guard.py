@@ -18,7 +18,7 @@ from sse_events import Assembler, AsyncStream, IncompleteStreamError, Stream, en
 from sse_events.clients import aopen_stream, install, open_stream, uninstall
 from sse_events.clients._dropins import _guarded
 from sse_events.llm import AnswerError, AnswerStream, AsyncAnswerStream, ChatToResponses, pump
-from tests.clients.server import SSE, http2_heartbeats
+from tests.clients.server import SSE, Reply, http2_heartbeats
 from tests.shared import shared_files
 from tests.twins import collect, entered, on_loop, settle
 
@@ -377,6 +377,21 @@ async def test_a_stall_over_http2_is_a_timeout(http, kind):
         async with entered(make(http1=False, http2=True, verify=False)) as client:
             with pytest.raises(http.ReadTimeout, match="did not move"):
                 await settle(client.post(url))
+
+
+@each_http
+@each_kind
+@on_loop
+async def test_a_stall_frees_its_connection(http, kind, server):
+    install("httpx", idle_timeout=0.02)
+    url = server.script(Reply([HALF, *[0.01, HEARTBEAT] * 2000]), Reply([HALF, STOP]))
+    make = http.Client if kind == "sync" else http.AsyncClient
+    async with entered(make(limits=http.Limits(max_connections=1), verify=False)) as client:
+        with pytest.raises(http.ReadTimeout, match="did not move"):
+            await settle(client.post(url))
+        install("httpx")
+        assert (await settle(client.post(url))).content == HALF + STOP
+    assert len(set(server.peers)) == 2
 
 
 def test_httpx_sse_raises_too():
