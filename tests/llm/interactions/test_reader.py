@@ -170,6 +170,13 @@ def test_the_status_decides_the_ending(ending, expected):
     assert verdict("interactions", BEGIN, SAYS, ending) == expected
 
 
+@pytest.mark.parametrize("status", ["created", "new"])
+def test_the_status_of_the_first_event_ends_nothing(status):
+    begin = event("interaction.created", interaction={"id": "i", "status": status})
+    assert verdict("interactions", begin) is Reason.TRUNCATED
+    assert answer_of(begin, SAYS, end()).finish_reason == "stop"
+
+
 def test_the_schema_that_had_no_steps_is_not_judged():
     watcher = Watcher("/v1beta/interactions")
     watcher.feed(event("interaction.start", interaction={"id": "i", "status": "in_progress"}))

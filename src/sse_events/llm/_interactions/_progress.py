@@ -20,7 +20,7 @@ from .._reading._protocol import Protocol, usage_hook
 from .._usage import google_counts
 from ._shapes import WATCHED_DELTA_SHAPE, Event, Usage, WatchedEvent
 
-_RUNNING = ("queued", "in_progress")
+_RUNNING = ("created", "queued", "in_progress")
 _WHOLE = ("completed", "requires_action", "idle")
 _USAGE = Decoder(Usage)
 _has_blank_text = re.compile(rb'"text"\s*+:\s*+"%b"' % BLANK).search
@@ -79,7 +79,7 @@ def _see_delta(judge: Judge, delta: Fields) -> None:
 
 def _see_status(judge: Judge, kind: str | None, status: object) -> None:
     """A status update may say why the model stopped before the last event does."""
-    if isinstance(status, str) and status not in _RUNNING:
+    if isinstance(status, str) and status not in _RUNNING and kind != "interaction.created":
         judge.see_finish_reason("stop" if status in _WHOLE else status, unknown="length")
     if kind == "interaction.completed":
         judge.see_choice(0, promises_reason=status in _RUNNING)
