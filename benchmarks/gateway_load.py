@@ -24,7 +24,8 @@ from pathlib import Path
 import uvloop
 from aiohttp import ClientSession, ClientTimeout, TCPConnector, web
 
-from sse_events import Assembler, encode
+from sse_events import Assembler
+from sse_events.bench._workloads import made_up
 
 # Each proxy, and the protocol that its client speaks. The upstream always speaks Chat.
 PROXIES = {
@@ -53,18 +54,17 @@ http {{
 """
 
 
-def chunk(finish=None, **delta):
-    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
-    head = {"id": "chatcmpl-0123456789abcdefghijklmnopqrs", "object": "chat.completion.chunk"}
-    fields = {**head, "created": 1700000000, "model": "model-1", "choices": [choice]}
-    return encode(json.dumps(fields, separators=(",", ":")))
+def answer(events):
+    """The frames that FakeModel would send for a text of this many deltas."""
+    whole = made_up("chat", "text", [f"{number} " for number in range(events)])
+    return [whole.frame(event) for event in whole.events()]
+
+
+OPENING, *ENDING = answer(0)
 
 
 def deltas(events):
-    return [chunk(content=f"{number} ") for number in range(events)]
-
-
-OPENING, ENDING = chunk(role="assistant"), [chunk("stop"), encode("[DONE]")]
+    return answer(events)[1 : -len(ENDING)]
 
 
 class Source:
@@ -91,8 +91,9 @@ class Source:
 
     async def play(self, events, rate):
         """Send `events` on each stream, at `rate` a second, with the streams' turns spread out."""
+        frames = deltas(events)
         started, sent = time.monotonic(), 0
-        for frame in deltas(events):
+        for frame in frames:
             for stream in self.streams:
                 ahead = started + sent / rate / len(self.streams) - time.monotonic()
                 if ahead > 0.001:
@@ -230,8 +231,8 @@ async def in_turn(proxy, requests, body, events, clients=1):
     await asyncio.gather(*(client() for _ in range(clients)))
     await asyncio.sleep(0.05)  # For the last line of its log.
     cpu = proxy.cpu_seconds() - before
-    for answer in bodies:
-        check(answer, events)
+    for received in bodies:
+        check(received, events)
     return cpu / requests
 
 
