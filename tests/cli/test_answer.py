@@ -241,10 +241,9 @@ def test_a_second_answer_of_any_kind_is_noted(cli, capture):
     "capture",
     [
         gemini_answer("One", "a") + gemini_answer(" answer", "a"),
-        sse(*(chunk("stop", content=text, top={"id": text}) for text in ("One", " answer")), DONE),
         chat_answer("One answer", "a") + sse(chunk(role="assistant", top={"id": "b"}), DONE),
     ],
-    ids=["rounds of Gemini's tools", "an id for each chunk", "a new id with no output"],
+    ids=["rounds of Gemini's tools", "a new id with no output"],
 )
 def test_more_after_a_finish_reason_may_be_the_same_answer(cli, capture):
     status, out, err = cli(*ANSWER, capture)

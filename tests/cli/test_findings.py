@@ -2,10 +2,12 @@
 
 import pytest
 
+from sse_events import Stream
 from sse_events.cli import _request
 from tests.llm.answer.protocols import Chat, each_protocol
 
 TICK = b"data: tick\n\n"
+ERROR = b'data: {"error": {"message": "Busy."}}\n\n'
 WORD = Chat.text("word")
 
 
@@ -29,6 +31,7 @@ def inspect(cli, paced, monkeypatch):
 
 
 GZIP = {"headers": {"content-encoding": "gzip"}}
+CHUNKED = {"headers": {"transfer-encoding": "chunked"}}
 HEALTHY = {
     "steady": ([(n / 50, TICK) for n in range(99)], {}),
     "steady and compressed": ([(n / 50, TICK) for n in range(99)], GZIP),
@@ -40,6 +43,16 @@ HEALTHY = {
     "only heartbeats, for an hour": ([(n * 15, b":\n\n") for n in range(240)], {"limit": 3600}),
     "stopped inside a frame": ([(0, TICK), (1, TICK[:5])], {"limit": 2}),
     "thought, then a quick answer": ([(0.1, b""), (5, WORD * 9 + Chat.ending())], {}),
+    "headers with a fast model's first token": (
+        [*((2 + n / 200, WORD) for n in range(9)), (2.05, Chat.ending())],
+        {},
+    ),
+    "headers, then nothing to say": ([(0.1, b"")], {"limit": 9}),
+    "a close after its usual pause": ([(0, TICK), (5, TICK), (10, None)], {}),
+    "a marked end after silence": ([(0, TICK), (60, None)], CHUNKED),
+    "a whole answer, and a late close": ([(0, WORD + Chat.ending()), (60, None)], {}),
+    "an error among a feed's events": ([(0, ERROR), (1, TICK), (2, ERROR)], {}),
+    "a feed of errors": ([(n, ERROR) for n in range(3)], {}),
     "an answer with a pause": (
         [*((n / 50, WORD) for n in range(50)), (3, WORD * 20 + Chat.ending())],
         {},
@@ -86,6 +99,24 @@ def test_a_cut_after_silence_says_how_long_and_counts_the_heartbeats(inspect, be
     assert inspect((0, TICK), (1, before), (61, None), broke="reset") == [
         f"the connection was cut (reset) after 60.0 s of silence, with {heartbeats} before it"
     ]
+
+
+@pytest.mark.parametrize(("body", "options"), [(TICK, {}), (WORD, CHUNKED)], ids=["feed", "answer"])
+def test_a_timeout_is_found_when_it_looks_like_a_clean_end(inspect, body, options):
+    finding, *_ = inspect((0, body), (1, body), (61, None), **options)
+    assert finding.startswith("the connection was cut (closed) after 60.0 s of silence")
+
+
+@pytest.mark.parametrize("body", [ERROR, b": ping\n\n" + ERROR + b"data: [DONE]\n\n"])
+def test_an_error_with_no_other_event_is_a_failure(inspect, body):
+    assert inspect((0, body)) == ["upstream_error: Busy."]
+
+
+@each_protocol
+def test_a_frame_of_an_answer_that_is_not_json_is_named(inspect, protocol):
+    start = protocol.opening + protocol.text("Hi")
+    [finding] = inspect((0, start + b'data: {"id": "c\n\n' + protocol.ending()))
+    assert finding.startswith(f"malformed: frame {len(list(Stream([start]))) + 1}: ")
 
 
 @each_protocol

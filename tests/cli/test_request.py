@@ -262,6 +262,11 @@ def test_a_key_in_an_answers_text_is_not_printed(cli, model):
     assert out.startswith(b"Your key is [redacted]\n")
 
 
+def test_a_refusal_with_a_location_is_quoted_and_not_called_a_redirect(cli, model):
+    model.reply("Log in.", status=401, headers={"Location": "/login"})
+    assert "Log in." in cli("inspect", model.url).err
+
+
 def test_a_redirect_is_shown_without_its_login_and_query(cli, answering):
     url = answering(b"HTTP/1.1 302 Found\r\nLocation: https://a:secret@b.test/c?d=secret\r\n\r\n")
     assert "a redirect to https://b.test/c\n" in cli("inspect", url).err

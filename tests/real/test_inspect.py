@@ -127,6 +127,18 @@ def test_a_proxys_timeout_is_found(model, nginx, findings, start, heartbeats):
     assert "proxy_read_timeout" in finding
 
 
+def test_a_timeout_is_found_where_only_a_close_ends_the_body(model, nginx, findings):
+    model.replay(TICKS, fault="silence", after=3)
+    url = nginx(UNBUFFERED + "proxy_read_timeout 2s; chunked_transfer_encoding off;")
+    [finding] = findings(url, "/feed")
+    assert finding.startswith("the connection was cut (closed) after")
+
+
+def test_a_feed_with_nothing_to_say_has_no_finding(model, nginx, findings):
+    model.replay(TICKS, fault="silence", after=0)
+    assert findings(nginx(UNBUFFERED), "/feed", "-m", 2) == []
+
+
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [

@@ -8,7 +8,7 @@ from .._controls import spell_controls
 from .._streams._sync import Stream
 from ..llm import Answer, AnswerStream, Citation, Delta, Media
 from ._first_answer import FirstAnswer
-from ._shell import is_terminal, plural, write_as_is
+from ._shell import is_terminal, limits, plural, write_as_is
 from ._trace import Trace
 
 
@@ -106,11 +106,10 @@ class _Transcript:
 
 def show_answer(args: argparse.Namespace, trace: Trace) -> None:
     transcript = _Transcript()
-    limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
     source = FirstAnswer(iter(trace), args.file, args)
     try:
         # The trace ends a stalled answer, since only it can stop waiting for a read.
-        with AnswerStream(Stream(source, **limits), idle_timeout=None) as stream:
+        with AnswerStream(Stream(source, **limits(args)), idle_timeout=None) as stream:
             for delta in stream:
                 text = trace.response.redact(delta.text.encode()).decode()
                 transcript.show(delta._replace(text=text), trace.time)

@@ -83,10 +83,3 @@ def other_format(head: bytes) -> str | None:
         causes = (cause for signs, cause in _SIGNS.items() if start.startswith(signs))
         cause = next(causes, "it has no data, event, id or retry field")
     return f"the input is not an event stream: {cause}"
-
-
-def ends_inside_frame(discarded_bytes: int) -> str:
-    return (
-        f"no blank line ends the input's last {discarded_bytes} bytes, so they are no frame. "
-        "The stream was cut, or an editor removed that line"
-    )

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ._capture import EMPTY, ends_inside_frame, refuse_other_formats
-from ._shell import CommandError, UsageError, add_limits, read_chunks, write
+from ._capture import EMPTY, refuse_other_formats
+from ._shell import CommandError, UsageError, add_limits, limits, read_chunks, write
 
 if TYPE_CHECKING:
     from ..llm import Reason, Relay
@@ -30,15 +30,14 @@ def run(args: argparse.Namespace) -> None:
     from ..llm import ChatToResponses, ResponsesToChat
     from ._replay import load
 
-    limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
     if is_folder:
         source, make_relay, response, interruption = load(Path(args.file))
         if args.source not in (None, source) or args.target == source:
             raise UsageError(f"the captured upstream speaks {source}: leave out --from and --to")
-        _convert(make_relay(**limits), str(response), source, args, interruption)
+        _convert(make_relay(**limits(args)), str(response), source, args, interruption)
     else:
         converter = ChatToResponses if args.source == "chat" else ResponsesToChat
-        _convert(converter(**limits), args.file, args.source, args)
+        _convert(converter(**limits(args)), args.file, args.source, args)
 
 
 def _convert(
@@ -69,8 +68,11 @@ def _convert(
             flags = "--max-frame-bytes" + (" or --max-line-bytes" if args.max_line_bytes else "")
             raise CommandError(f"{reason} at frame {stats.frames + 1}: it is over {flags}")
         if reason is Reason.TRUNCATED and stats.discarded_bytes:
-            cause = ends_inside_frame(stats.discarded_bytes)
-            raise CommandError(f"{reason} at frame {stats.frames + 1}: {cause}")
+            raise CommandError(
+                f"{reason} at frame {stats.frames + 1}: no blank line ends the input's last "
+                f"{stats.discarded_bytes} bytes, so they are no frame. "
+                "The stream was cut, or an editor removed that line"
+            )
         if reason is Reason.MALFORMED and stats.malformed_cause:
             message = f"{message.removesuffix('.')}: {stats.malformed_cause.removesuffix('.')}."
         unrecognised = reason is not Reason.UPSTREAM_ERROR and stats.json_events and not stats.model

@@ -30,7 +30,7 @@ _STATUS_CURES = {  # By the status, or else by its first digit.
 }
 _ANSWER_CURES = {
     Reason.TRUNCATED: "Retry the request. If it happens again, inspect the server with no proxy.",
-    Reason.TIMEOUT: "A read timeout does not notice this if heartbeats come. Set idle_timeout.",
+    Reason.TIMEOUT: "If the model may be thinking, raise -m. If it hangs, set your idle_timeout.",
     Reason.SIZE_LIMIT: "--max-frame-bytes and --max-line-bytes set the limit.",
 }
 
@@ -55,9 +55,10 @@ def find(trace: Trace, error: SSEError | None, *, is_whole: bool = False) -> Ite
             f'Send Content-Type: {EVENT_STREAM}. An LLM streams only if asked: "stream": true.',
         )
     failure = None if is_whole else _failure(trace, error)
+    is_answer = trace.watcher.is_answer
     yield from _held_back(trace)
     # Once an answer is whole, nothing is lost with the connection.
-    if response.broke and (failure or not trace.watcher.is_answer):
+    if (response.broke or _has_timed_out(trace, failure)) and (failure or not is_answer):
         yield _broken(trace)
     if not is_whole:
         yield from _body(trace, error, failure)
@@ -77,7 +78,7 @@ def _cache(response: Response) -> Iterator[Finding]:
 
 def _bad_status(response: Response, body: bytes) -> Finding:
     status, location = response.status or 0, response.headers.get("location")
-    if location:  # Its login and its query may be secrets.
+    if location and status // 100 == 3:  # Its login and its query may be secrets.
         detail = "a redirect to " + re.sub(r"(?<=//)[^/]*@|[?#].*", "", location)
     else:
         words = re.sub(r"<[^<>]*>", " ", response.redact(body).decode(errors="replace")).split()
@@ -93,7 +94,8 @@ def _held_back(trace: Trace) -> Iterator[Finding]:
     is_compressed = encoding != "identity"
     cause = f"{encoding} compression" if is_compressed else "a proxy's buffer"
     cure = _STOP_COMPRESSING if is_compressed else _STOP_BUFFERING
-    if trace.was_stopped and not trace.head:
+    # Plain headers that came by themselves show a quiet feed, since a buffer keeps those too.
+    if trace.was_stopped and not trace.head and (is_compressed or not response.status):
         what = "no byte of the body" if response.status else "nothing"
         yield Finding(f"{what} came in {trace.time:.1f} s, so {cause} may be holding it back", cure)
     held = sum(burst.events for burst in bursts)
@@ -112,9 +114,18 @@ def _held_back(trace: Trace) -> Iterator[Finding]:
         )
 
 
+def _has_timed_out(trace: Trace, failure: Failure | AnswerError | None) -> bool:
+    """A cut can look like a clean end, if the proxy ends the body or only a close can end it."""
+    headers = trace.response.headers
+    has_marked_end = not headers or "transfer-encoding" in headers or "content-length" in headers
+    may_be_cut = failure.reason is Reason.TRUNCATED if failure else not has_marked_end
+    usual_silence = max(_LONG_SILENCE, 2 * trace.watcher.stats.longest_gap)
+    return may_be_cut and not trace.was_stopped and trace.time - trace.heard_at > usual_silence
+
+
 def _broken(trace: Trace) -> Finding:
     what = "was cut" if trace.response.status or trace.head else "failed with no response"
-    evidence = f"the connection {what} ({trace.response.broke})"
+    evidence = f"the connection {what} ({trace.response.broke or 'closed'})"
     if (silence := trace.time - trace.heard_at) < _LONG_SILENCE:
         return Finding(evidence, "See the logs of the server and its proxy for a crash or restart.")
     stats = trace.watcher.stats
@@ -135,8 +146,16 @@ def _failure(trace: Trace, error: SSEError | None) -> Failure | AnswerError | No
     ):
         return error
     if trace.interruption is Reason.CANCELLED or isinstance(error, SizeLimitError):
-        return trace.watcher.failure
-    return trace.watcher.end(trace.interruption)
+        failure = trace.watcher.failure
+    else:
+        failure = trace.watcher.end(trace.interruption)
+    if trace.watcher.is_answer or trace.watcher.stats.json_events > 1:
+        return failure
+    # An error with no other event is in no protocol's shape, and a capture has no path to go by.
+    watcher = Watcher("/chat/completions")
+    watcher.feed(trace.head)
+    failure = watcher.end()
+    return failure if failure and failure.reason is Reason.UPSTREAM_ERROR else None
 
 
 def _body(
@@ -152,6 +171,9 @@ def _body(
         if cause and (failure or (cause is NO_BLANK_LINES and _is_answer_with_blank_lines(trace))):
             yield Finding(cause)
             return
+    if stats.malformed_cause and not (failure and failure.reason is Reason.MALFORMED):
+        evidence = f"malformed: frame {stats.malformed_frame}: {stats.malformed_cause}"
+        yield Finding(evidence, "A client raises or loses text there. Inspect with no proxy.")
     if not (trace.head or trace.interruption):
         yield Finding(EMPTY)
     elif failure:

@@ -18,6 +18,7 @@ from ._shell import (
     UsageError,
     add_limits,
     escape,
+    limits,
     note,
     plural,
     read_chunks,
@@ -200,8 +201,7 @@ def _describe(trace: "Trace") -> str:
 def _show_stats(args: argparse.Namespace, trace: "Trace", counts: _Counts) -> "Outcome | None":
     from ..llm import Passthrough, Reason
 
-    limits = {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
-    relay = Passthrough(path=trace.response.path, clock=lambda: trace.time, **limits)
+    relay = Passthrough(path=trace.response.path, clock=lambda: trace.time, **limits(args))
     reason = None
     try:
         _show_frames(args, trace, map(relay.feed, trace), _nothing, counts)

@@ -12,6 +12,7 @@ from itertools import chain
 from math import inf
 from queue import Empty, Queue
 from threading import TIMEOUT_MAX, Thread
+from typing import Any
 
 from .._controls import spell, spell_controls
 from .._errors import IncompleteStreamError, SizeLimitError, SSEError
@@ -91,6 +92,10 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         type=positive_int,
         help="refuse a longer line (default: no limit but the frame's)",
     )
+
+
+def limits(args: argparse.Namespace) -> dict[str, Any]:
+    return {"max_frame_bytes": args.max_frame_bytes, "max_line_bytes": args.max_line_bytes}
 
 
 def positive_int(text: str) -> int:

@@ -10,12 +10,13 @@ from ..llm import Reason
 from ..llm._watcher import Watcher
 from ._capture import HEAD_BYTES
 from ._response import Response
-from ._shell import ReadAhead
+from ._shell import ReadAhead, limits
 
 # A burst is at least this many events within so many seconds, after a wait. The wait for the first
 # byte has to be longer, because it includes connecting.
 _BURST_EVENTS, _BURST_SECONDS = 3, 0.1
 _WAIT, _FIRST_WAIT = 0.2, 0.5
+_PAUSE = 0.002  # Reads that are this far apart were sent apart.
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Burst:
     time: float
     wait: float  # The seconds without a byte of the body before it.
     events: int = 0
+    pauses: int = 0
     ends_inside_frame: bool = False
 
 
@@ -31,11 +33,9 @@ class Trace:
 
     def __init__(self, reads: ReadAhead, response: Response, args: argparse.Namespace) -> None:
         self.response = response
-        self.watcher = Watcher(
-            response.path, max_frame_bytes=args.max_frame_bytes, max_line_bytes=args.max_line_bytes
-        )
         self.head = b""  # The start of the body.
         self.time = self.heard_at = self.moved_at = 0.0
+        self.watcher = Watcher(response.path, clock=lambda: self.time, **limits(args))
         self.headers_at: float | None = None
         self.has_begun = False  # The input could be opened.
         self.was_stopped = False  # We stopped reading, and the stream had not ended.
@@ -72,7 +72,8 @@ class Trace:
 
     @property
     def bursts(self) -> list[Burst]:
-        return [burst for burst in self._bursts if burst.events >= _BURST_EVENTS]
+        """A fast model's events also come close together, but with pauses between them."""
+        return [b for b in self._bursts if b.events >= max(_BURST_EVENTS, 2 * b.pauses + 1)]
 
     @property
     def interruption(self) -> Reason | None:
@@ -96,4 +97,5 @@ class Trace:
             self.moved_at = self.time
         if bursts and self.time - bursts[-1].time < _BURST_SECONDS:
             bursts[-1].events += stats.events - events
+            bursts[-1].pauses += _PAUSE <= wait < _BURST_SECONDS
             bursts[-1].ends_inside_frame = not chunk.endswith((b"\n", b"\r"))
