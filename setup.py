@@ -35,6 +35,7 @@ def compiled():
     sources = {
         "_native": "sse_native/_native.pyx",
         "_templates": "sse_native/_templates.pyx",
+        "_stencils": "sse_native/_stencils.pyx",
         # These two are plain Python, which also runs as it is. Their types are in a .pxd file.
         "_loop": "src/sse_events/clients/_dropins/_loop.py",
         "_direct_reads": "src/sse_events/clients/_dropins/_direct_reads.py",

@@ -24,9 +24,8 @@ cdef class Pieces:
 @cython.final
 cdef class Models:
     cdef Pieces _pieces
-    cdef object _parser, _push, _pull, _loads, _shapes, _kind, _trial, _last
-    cdef dict _builders
-    cdef set _proven
+    cdef object _parser, _push, _pull, _loads, _shapes, _kind, _stencil_for, _stencil, _trial, _last
+    cdef dict _builders, _proven
     cdef Py_ssize_t _taken
 
     cdef _build(self, frame)

@@ -131,38 +131,18 @@ class _SyncReader(_Reader):
     response_methods = ("iter_bytes", "iter_raw")
 
     def _receive_response_body(self, request: Any) -> Iterator[bytes]:
-        body, pieces = self.body, self.body.pieces
-        read = self.poll = _sync_read(self._core, self._network, self._read_bytes, request)
+        body, pieces, network = self.body, self.body.pieces, self._network
+        size, timeout = self._read_bytes, _read_timeout(request)
+        self.poll = partial(network.read, size, timeout=timeout)
+        if _is_own_stream(network, "SyncStream", *_SYNC_BACKENDS) and hasattr(network, "_sock"):
+            self.poll = loop.socket_read(self._core, network._sock, size, timeout)
         while True:
             while pieces:
                 yield pieces.popleft()
             if body.needs_data:
-                body.feed(read())
+                body.feed(self.poll())
             elif not body.advance():
                 return
-
-
-def _sync_read(core: Any, network: Any, size: int, request: Any) -> Callable[[], bytes]:
-    """httpcore's read, without a context manager and a system call to set the timeout each time."""
-    timeout, sock = _read_timeout(request), getattr(network, "_sock", None)
-    is_plain = _is_exactly(network, "SyncStream", *_SYNC_BACKENDS) and is_own(
-        network.read, *_CLIENTS
-    )
-    if sock is None or not is_plain:
-        return partial(network.read, size, timeout=timeout)
-
-    def read() -> bytes:
-        try:
-            if sock.gettimeout() != timeout:
-                sock.settimeout(timeout)
-            data: bytes = sock.recv(size)
-        except TimeoutError as error:
-            raise core.ReadTimeout(error) from error
-        except OSError as error:
-            raise core.ReadError(error) from error
-        return data
-
-    return read
 
 
 class _AsyncReader(_Reader):
@@ -197,9 +177,7 @@ class _AsyncReader(_Reader):
 
 def _direct_reader(network: Any) -> Any:
     """None unless this is anyio's TCP on asyncio, with at most one layer of TLS."""
-    if not (
-        _is_exactly(network, "AnyIOStream", *_ANYIO_BACKENDS) and is_own(network.read, *_CLIENTS)
-    ):
+    if not _is_own_stream(network, "AnyIOStream", *_ANYIO_BACKENDS):
         return None
     direct = load("_direct_reads")  # It needs anyio, which a sync client may lack.
 
@@ -217,6 +195,10 @@ def _direct_reader(network: Any) -> Any:
 
             return direct.DirectReader(stream._transport, tls, is_idle, network.read)
     return None
+
+
+def _is_own_stream(network: Any, name: str, *modules: str) -> bool:
+    return _is_exactly(network, name, *modules) and is_own(network.read, *_CLIENTS)
 
 
 def _is_exactly(value: object, name: str, *modules: str) -> bool:

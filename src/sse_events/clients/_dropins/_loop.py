@@ -12,6 +12,7 @@ from time import monotonic
 from typing import Any
 
 _MAX_FRAME_BYTES = 4096  # A larger frame is no token, and is not worth parsing twice.
+_MAX_PROVEN = 16  # Shapes in one stream. Each costs a stencil.
 
 
 def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
@@ -38,6 +39,23 @@ def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
 
 def _is_crlf(data: bytes, pos: int) -> bool:
     return data[pos] == 0x0D and data[pos + 1] == 0x0A
+
+
+def socket_read(core: Any, sock: Any, size: int, timeout: float | None) -> Callable[[], bytes]:
+    """httpcore's read, without a context manager and a system call to set the timeout each time."""
+
+    def read() -> bytes:
+        try:
+            if sock.gettimeout() != timeout:
+                sock.settimeout(timeout)
+            data: bytes = sock.recv(size)
+        except TimeoutError as error:
+            raise core.ReadTimeout(error) from error
+        except OSError as error:
+            raise core.ReadError(error) from error
+        return data
+
+    return read
 
 
 class Pieces:
@@ -111,7 +129,7 @@ class Models:
     """
 
     def __init__(
-        self, pieces: Pieces, parser: Any, loads: Callable[[bytes], Any], shapes: Any, kind: object
+        self, pieces: Pieces, parser: Any, loads: Any, shapes: Any, kind: object, stencil_for: Any
     ) -> None:
         self._pieces = pieces
         self._parser = parser
@@ -120,7 +138,9 @@ class Models:
         self._shapes = shapes
         self._builders: dict[Any, Any] = shapes.latest
         self._kind = id(kind)
-        self._proven: set[Any] = set()  # Pairs of an event's name and a builder.
+        self._stencil_for = stencil_for
+        self._proven: dict[Any, Any] = {}  # Pairs of an event's name and a builder: their stencils.
+        self._stencil: Any = None  # That of the last model, which is tried first.
         self._trial: Any = None  # Such a pair, a frame, and the model to expect of the SDK.
         self._last: Any = None  # The last frame that was taken.
         self._taken = 0
@@ -150,8 +170,12 @@ class Models:
         if self._trial is not None:
             pair, frame, expected = self._trial
             self._trial = None
-            if self._parser.previous is frame and item == expected:
-                self._proven.add(pair)
+            if (
+                self._parser.previous is frame
+                and item == expected
+                and len(self._proven) < _MAX_PROVEN
+            ):
+                self._proven[pair] = self._stencil_for(pair[1], frame, self._loads)
         return not self._parser.has_ended
 
     def fail(self, error: BaseException) -> None:
@@ -162,6 +186,8 @@ class Models:
         raw: bytes = frame.raw
         if len(raw) > _MAX_FRAME_BYTES:
             return None
+        if self._stencil is not None and (model := self._stencil(raw)) is not None:
+            return model
         if not raw.isascii():
             raw.decode()
         payload: dict[str, Any] = self._loads(frame.data)
@@ -175,6 +201,7 @@ class Models:
             return None
         if (event_id := frame.id) is not None:
             self._parser.last_id = event_id
+        self._stencil = self._proven[pair]
         return model
 
     def _hand_back(self, frame: Any) -> None:

@@ -14,6 +14,7 @@ from ._parser import Parser
 from ._patch import Patch, method_of, require_attributes, without_patch
 from ._sdk_parsers import SdkParser, json_method, json_reader
 from ._shortcuts import is_own, loop, with_shortcut
+from ._stencils import stencil_for
 
 MODEL_HOOK = "_process_response_data"
 _PARSER = "_sse_events_parser"  # Set on a decoder, for its stream's shortcut.
@@ -88,7 +89,9 @@ def _models_of(host: Any, stream_ref: Callable[[], Any]) -> "loop.Models | None"
             and (pieces := pieces_of(stream.response))
         ):
             parser = vars(decoder).pop(_PARSER)
-            return loop.Models(pieces, parser, json_reader(), process.shapes, stream._cast_to)
+            return loop.Models(
+                pieces, parser, json_reader(), process.shapes, stream._cast_to, stencil_for
+            )
     return None
 
 

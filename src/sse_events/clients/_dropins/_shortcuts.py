@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._backend import BACKEND
 
-__all__ = ["is_own", "load", "loop", "with_shortcut"]
+__all__ = ["first_step", "is_own", "load", "loop", "with_shortcut"]
 
 # Gives a `Pieces`, a `Models` or None. It is called once the chain has given its first item.
 Find = Callable[[], Any]
@@ -72,7 +72,7 @@ async def _aread(chain: AsyncGenerator[Any, None], find: Find) -> AsyncGenerator
     from asyncio import Future
 
     try:
-        item = await _start(chain)
+        item = await first_step(chain, _END)
         shortcut: Any = None if item is _END else find()
         while item is not _END:
             take = shortcut.take if shortcut and shortcut.resume(item) else None
@@ -91,11 +91,11 @@ async def _aread(chain: AsyncGenerator[Any, None], find: Find) -> AsyncGenerator
         await chain.aclose()
 
 
-def _start(chain: AsyncGenerator[Any, None]) -> Any:
-    """Hide a chain from the event loop, which would close it while `_aread` is doing that too."""
+def first_step(chain: Any, default: object) -> Any:
+    """`anext`, for a generator that the caller will close. The event loop must not do so too."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda chain: None)
     try:
-        return anext(chain, _END)
+        return anext(chain, default)
     finally:
         sys.set_asyncgen_hooks(*hooks)
