@@ -80,6 +80,10 @@ CHAT = {
         RESTARTED,
     ),
     "a second answer with no role": ([A, A, STOP, under("2", "stop", content="b")], RESTARTED),
+    "a new id and a finish reason in every chunk": (
+        [under(id, "stop", content="a") for id in "123"],
+        WHOLE,
+    ),
     "a new id": ([*said("1", ""), *[under(id, content="a") for id in "11223"], STOP], WHOLE),
     "a new id and the role in every chunk": ([*(said(id, "a")[0] for id in "1234"), STOP], WHOLE),
     "heartbeats under their own id": ([A, A, *said("ping", "", ""), A, A, A, STOP], WHOLE),

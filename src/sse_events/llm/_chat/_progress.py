@@ -46,7 +46,7 @@ def _recognises(outline: Any, event: str | None, is_expected: bool) -> bool:
             return True
         case {"choices": Head({"text": str()})}:
             return is_expected
-        case {"choices": Head() as choices, "model": _, "id": _} | {
+        case {"choices": Head() as choices, "model": _} | {
             "choices": Head() as choices,
             "usage": {},
         }:
@@ -134,7 +134,7 @@ def _see_id(
     position = progress.stats.progress_frames or 0
     judge = progress.judge
     opens = has_role or (has_output and judge.choices.has_finished)
-    is_whole_answer = opens and has_output and bool(choice.finish_reason)
+    is_whole_answer = has_role and has_output and bool(choice.finish_reason)
     is_second = judge.restarts.see(id, opens, has_output, position)
     if is_second or (is_whole_answer and judge.restarts.suspect):
         judge.see_opening()
@@ -194,7 +194,7 @@ CHAT = Protocol(
     name="chat",
     paths=("/completions",),
     outline=outline_with(
-        **scalars("id", "model", "usage"),
+        **scalars("model", "usage"),
         choices=sparse(
             **scalars("delta", "message", "text", "finish_reason", "native_finish_reason"),
             error=Shallow,
