@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 
 import pytest
@@ -132,6 +133,43 @@ def test_an_error_in_a_200_of_a_known_length_keeps_that_length(gateway_with, ups
     upstream.plays(lambda turn: turn.reply(refusal()))
     assert gateway.post(TRANSPARENT).body == refusal("*" * len(KEY))
     assert gateway.ended() == (502, "upstream_error")
+
+
+@pytest.mark.parametrize("end", [b"", b"\n\n"])
+@pytest.mark.parametrize("error", [{"message": f"Bad key {KEY}."}, f"Bad key {KEY}."])
+@pytest.mark.parametrize(
+    ("method", "path"), [("POST", TRANSPARENT), ("POST", "/v1/embeddings"), ("GET", "/v1/models")]
+)
+def test_an_error_in_a_200_is_redacted_on_any_path(
+    gateway_with, upstream, method, path, error, end
+):
+    gateway, body = gateway_with(*KEYED), json.dumps({"error": error}).encode() + end
+    upstream.plays(lambda turn: turn.stream(b" ", body[:3], body[3:30], body[30:], headers=JSON))
+    assert gateway.request(method, path).body == b" " + body.replace(KEY.encode(), b"[redacted]")
+    gateway.log()
+
+
+@pytest.mark.parametrize("status", [200, 401])
+def test_a_compressed_error_is_redacted_for_the_client_and_the_capture(upstream, tmp_path, status):
+    upstream.plays(lambda turn: turn.reply(gzip.compress(refusal()), status, GZIPPED))
+    with Gateway(upstream.url, *KEYED, "--capture", str(tmp_path)) as gateway:
+        gateway.process.stderr.readline()
+        response = gateway.post(TRANSPARENT)
+        gateway.log()
+        eventually(lambda: [file for file in tmp_path.glob("*/log.json") if file.stat().st_size])
+    [captured] = tmp_path.glob("*/upstream-response.body")
+    assert response.status == status
+    assert response.body == captured.read_bytes() == refusal("[redacted]")
+
+
+@pytest.mark.parametrize("size", [0, 1_500_000])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "compressed"])
+def test_json_that_is_no_error_stays_byte_for_byte(gateway_with, upstream, pack, size):
+    data = [{"error": KEY}, random.Random(0).randbytes(size).hex()]
+    gateway, body = gateway_with(*KEYED), pack(json.dumps({"error": None, "data": data}).encode())
+    upstream.plays(lambda turn: turn.reply(body, 200, JSON if pack is bytes else GZIPPED))
+    assert gateway.request("GET", "/v1/models").body == body
+    assert gateway.ended() == (200, "completed")
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,10 @@ _BLANK_LINES = b"\n\n", b"\n\r\n", b"\r\r"
 
 
 class Screen:
-    def __init__(self, secrets: Secrets, relay: Relay, *, has_length: bool) -> None:
+    def __init__(self, secrets: Secrets, relay: Relay, *, has_length: bool, is_error: bool) -> None:
         """`has_length` says that the client has been told the body's length."""
         self._secrets, self._relay, self._has_length = secrets, relay, has_length
+        self._is_error = is_error  # Whether that is known before the relay says so.
         self._held = bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
@@ -38,4 +39,5 @@ class Screen:
 
     def _has_failed(self) -> bool:
         stats, outcome = self._relay.stats, self._relay.outcome
-        return stats.saw_error or stats.stopped_watching or bool(outcome and outcome.message)
+        is_error = self._is_error or stats.saw_error
+        return is_error or stats.stopped_watching or bool(outcome and outcome.message)

@@ -4,6 +4,7 @@ The only bytes that it ever changes are those of the gateway's own secrets, in a
 """
 
 import asyncio
+import re
 from codecs import BOM_UTF8
 from contextlib import suppress
 from functools import partial
@@ -25,6 +26,8 @@ from ._screen import Screen
 
 _SNIFF_BYTES = 64
 _FIRST_LINES = {b"data", b"event", b"id", b"retry", None}  # None is a comment.
+# Some servers send an error with the status 200. Its JSON has this word before anything nested.
+_ERROR_OPENING = re.compile(rb'\s*\{[^{[]{0,64}"error"(?!\s*:\s*null)')
 
 
 def _begins_as_a_stream(head: bytes) -> bool:
@@ -69,8 +72,13 @@ class TransparentRoute(ForwardingRoute):
     async def _respond(self, download: Download, headers: Headers) -> None:
         response, record, reply, relay = download.response, self._record, self._reply, self._relay
         has_body = response.method != "HEAD" and response.status != 304
-        if has_body and response.status >= 300 and self._settings.secrets.values:
-            return await self._pass_redacted(download, headers)
+        may_leak = has_body and bool(self._settings.secrets.values)
+        is_json = response.content_type == "application/json"
+        first: bytes | None = b""
+        if may_leak and (response.status >= 300 or (is_json and download.is_compressed)):
+            first = await self._intercept_error(download, headers)
+        if first is None:
+            return
         label = response.headers.get("Content-Type", "")
         is_readable = has_body and not download.is_compressed
         self._error = bytearray()
@@ -80,13 +88,16 @@ class TransparentRoute(ForwardingRoute):
         elif is_readable and response.status == 200:
             if is_event_stream(label):
                 self._see_stream(download)
-                consume = self._watch_and_screen if self._screen else self._watch
-            elif not label or response.method == "POST":  # A stored file may look like anything.
+                consume = self._watch
+            # A stored file may look like anything, so a GET is sniffed only where it must be.
+            elif not label or response.method == "POST" or (may_leak and is_json):
                 self._head, download.stats = b"", relay.stats
                 consume = partial(self._sniff, download)
 
         await reply.start(response.status, headers)
         try:
+            if first and not reply.write(first):
+                await reply.drain()
             while await download.feed(consume):
                 await reply.drain()
         except BrokenStreamError as error:
@@ -108,27 +119,36 @@ class TransparentRoute(ForwardingRoute):
         )
         await reply.end()
 
-    async def _pass_redacted(self, download: Download, headers: Headers) -> None:
-        """An error or a redirect may quote a secret. One that does not goes on as it came."""
+    async def _intercept_error(self, download: Download, headers: Headers) -> bytes | None:
+        """Reply, if the body is an error that may quote a secret. If not, return what was read."""
         response, status = download.response, download.response.status
+        tap = download.tap
+        if download.is_compressed:
+            download.tap = None  # A capture cannot redact compressed bytes.
         body, is_whole = await self._read_error(download)
+        download.tap = tap
         plain: bytes | None = body
         if download.is_compressed:
             plain, encoding = None, response.headers["Content-Encoding"].lower()
             with suppress(KeyError, RefusalError):
                 plain = decompress(body, encoding, MAX_ERROR_BYTES)
-        redacted = self._settings.secrets.redact_bytes(plain or b"", status)
-        error = translate_error(status, redacted)
-        self._record.set_error_code(error.code)
+        redacted, is_clean = plain or b"", True
+        if status >= 300 or _ERROR_OPENING.match(redacted):
+            redacted = self._settings.secrets.redact_bytes(redacted, status)
+            error = translate_error(status, redacted)
+            self._record.set_error_code(error.code)
+            is_clean = redacted == plain and is_whole
+        if download.is_compressed:
+            self._captured("upstream-response", body if is_clean else redacted)
+        if is_clean:
+            return body
         self._record.set_outcome(status, Reason.COMPLETED if response.ok else Reason.UPSTREAM_ERROR)
-        if redacted != plain or not is_whole:
-            # What could not be read could not be redacted, so only its message goes on.
-            is_read = is_whole and plain is not None
-            label = headers.get("Content-Type", "text/plain") if is_read else "application/json"
-            kept = Headers([(n, v) for n, v in headers.items() if n.lower() not in BODY_HEADERS])
-            return await self._reply.send(status, kept, redacted if is_read else error.body, label)
-        await self._reply.start(status, headers)
-        await self._reply.end(body)
+        # What could not be read could not be redacted, so only its message goes on.
+        is_read = is_whole and plain is not None
+        label = headers.get("Content-Type", "text/plain") if is_read else "application/json"
+        kept = Headers([(n, v) for n, v in headers.items() if n.lower() not in BODY_HEADERS])
+        await self._reply.send(status, kept, redacted if is_read else error.body, label)
+        return None
 
     def _see_stream(self, download: Download) -> None:
         self._record.set_stats(self._relay.stats, streaming=True)
@@ -151,10 +171,10 @@ class TransparentRoute(ForwardingRoute):
         elif self._error:
             record.set_error_code(translate_error(response.status, bytes(self._error)).code)
 
-    def _start_screen(self, download: Download) -> None:
-        if self._settings.secrets.values:
+    def _start_screen(self, download: Download, *, is_error: bool = False) -> None:
+        if (secrets := self._settings.secrets).values:
             has_length = "Content-Length" in download.response.headers
-            self._screen = Screen(self._settings.secrets, self._relay, has_length=has_length)
+            self._screen = Screen(secrets, self._relay, has_length=has_length, is_error=is_error)
 
     def _flush_screen(self) -> None:
         if self._screen:
@@ -175,9 +195,6 @@ class TransparentRoute(ForwardingRoute):
         self._record.set_request(name)
 
     def _watch(self, chunk: bytes) -> bool:
-        return self._reply.write(self._relay.feed(chunk))
-
-    def _watch_and_screen(self, chunk: bytes) -> bool:
         self._relay.feed(chunk)
         return self._reply.write(self._screen.feed(chunk) if self._screen else chunk)
 
@@ -187,12 +204,13 @@ class TransparentRoute(ForwardingRoute):
             self._head = head = (self._head + chunk).lstrip(BOM_UTF8).lstrip()[:_SNIFF_BYTES]
             if _begins_as_a_stream(head):
                 self._see_stream(download)
-            elif head.startswith(b"{") or len(head) == _SNIFF_BYTES:
+            elif (head.startswith(b"{") and b":" in head) or len(head) == _SNIFF_BYTES:
                 self._head = download.stats = None
-                self._is_watched = head.startswith(b"{") and self._asks_a_model
+                is_error = bool(_ERROR_OPENING.match(head))
+                self._is_watched = is_error or (head.startswith(b"{") and self._asks_a_model)
                 if self._is_watched and download.response.content_type == "application/json":
-                    self._start_screen(download)
-        return self._watch_and_screen(chunk) if self._is_watched else self._reply.write(chunk)
+                    self._start_screen(download, is_error=is_error)
+        return self._watch(chunk) if self._is_watched else self._reply.write(chunk)
 
     def _keep_error(self, chunk: bytes) -> bool:
         if len(self._error) <= MAX_ERROR_BYTES:
