@@ -82,7 +82,9 @@ def test_a_capture_of_version_1_replays_as_its_client_saw_it(capsysbinary, name)
     assert main(["convert", str(STORED / name)]) == 0
     replayed = capsysbinary.readouterr().out
     assert b"<think>Hm.</think>Hello" in replayed
-    assert MADE_UP.sub(b"", replayed) == MADE_UP.sub(b"", bodies(STORED / name)[3])
+    # The release that stored it repeated the client's top_p, though `--set` had removed that.
+    seen = bodies(STORED / name)[3].replace(b'"top_p":0.5', b'"top_p":1.0')
+    assert MADE_UP.sub(b"", replayed) == MADE_UP.sub(b"", seen)
 
 
 def test_a_capture_records_the_flags_that_a_replay_needs(

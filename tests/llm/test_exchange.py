@@ -157,6 +157,7 @@ def test_a_value_that_is_not_ours_is_left_out(value):
             {"messages": [{"role": "assistant", "audio": {"id": "a"}}]},
             "messages[0].audio",
         ),
+        (to_responses, {"messages": [{"role": "assistant", "prefix": True}]}, "messages[0].prefix"),
         (to_responses, {"stop": ["x"]}, "stop"),
         (to_responses, {"modalities": ["text", "audio"]}, "modalities"),
         (to_responses, {"messages": None}, "messages"),
@@ -419,6 +420,7 @@ def test_a_failure_without_a_stream_is_one_error_body(translate, upstream, reaso
         ("responses", "web_search_options", {}),
         ("responses", "data_sources", [{"type": "azure_search"}]),
         ("responses", "previous_response_id", "r"),
+        ("responses", "chat_template_kwargs", {"enable_thinking": False}),
     ],
 )
 def test_a_field_that_binds_the_answer_is_refused_unless_it_is_kept(to, name, value, padding):

@@ -117,7 +117,7 @@ CHOSEN = {"type": "function", "name": "f"}
         ("tool_choice", CHOSEN),
         ("tool_choice", {"type": "allowed_tools", "mode": "required", "tools": [CHOSEN]}),
         ("reasoning", {"effort": "low", "summary": "auto"}),
-        ("text", {"format": {"type": "json_object"}, "verbosity": "low"}),
+        ("text", {"format": {"type": "json_object"}}),
         ("text", {"format": FORMAT | {"description": "d", "strict": True}}),
     ],
 )
@@ -131,7 +131,7 @@ def test_a_response_repeats_what_its_request_said(name, value):
         ("tools", [function("f"), PATCH], [function("f") | {"description": None, "strict": None}]),
         ("tool_choice", {"type": "custom", "name": "patch"}, "required"),
         ("reasoning", {"effort": "minimal"}, {"effort": None, "summary": None}),
-        ("text", {"verbosity": "low"}, {"format": {"type": "text"}, "verbosity": "low"}),
+        ("text", {"verbosity": "low"}, {"format": {"type": "text"}}),
         ("text", {"format": FORMAT}, {"format": FORMAT | {"description": None, "strict": False}}),
     ],
 )
@@ -162,6 +162,7 @@ def test_openais_own_fields_are_sent_to_openai_and_repeated_only_then(model, is_
     assert (exchange.body.items() >= (fields | {"verbosity": "low"}).items()) is is_sent
     assert set(exchange.dropped) == (set() if is_sent else {*fields, "text.verbosity"})
     assert ("prompt_cache_retention" in echoed(model=model, **fields)) is is_sent
+    assert ("verbosity" in echoed(model=model, text={"verbosity": "low"})["text"]) is is_sent
 
 
 def test_a_response_repeats_the_settings_that_the_upstream_got():
@@ -174,6 +175,35 @@ def test_a_response_repeats_the_settings_that_the_upstream_got():
         *(0, 1, 9, "disabled"),
         {"effort": None, "summary": None},
     ]
+
+
+@pytest.mark.parametrize(
+    ("removed", "name", "value"),
+    [
+        ("temperature", "temperature", 0.3),
+        ("max_completion_tokens", "max_output_tokens", 9),
+        ("parallel_tool_calls", "parallel_tool_calls", False),
+        ("safety_identifier", "safety_identifier", "s"),
+        ("tool_choice", "tool_choice", "required"),
+        ("response_format", "text", {"format": {"type": "json_object"}}),
+        ("verbosity", "text", {"verbosity": "low"}),
+        ("tools", "tools", [function("g")]),
+    ],
+)
+def test_a_setting_that_an_override_removes_is_not_repeated(removed, name, value):
+    request = {"model": "gpt-5", "input": "hi", "tools": [function("f")], name: value}
+    relay = translate_request(request, to="chat", overrides={removed: None}).relay()
+    assert json.loads(run(relay, chunk(content="x"), *STOP))[name] == echoed()[name]
+
+
+def test_a_chat_templates_options_are_forwarded():
+    options = {"enable_thinking": False}
+    assert to_chat(chat_template_kwargs=options).body["chat_template_kwargs"] == options
+
+
+def test_a_functions_output_schema_is_named_as_left_out():
+    exchange = to_chat(tools=[function("f") | {"output_schema": SCHEMA}])
+    assert exchange.dropped == ("tools.output_schema",)
 
 
 def test_a_user_message_of_several_texts_is_one_string():

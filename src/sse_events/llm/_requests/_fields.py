@@ -23,7 +23,7 @@ BINDING_FIELDS = {
     *("guided_choice", "guided_grammar", "guided_json", "guided_regex"),
     *("instructions", "system", "previous_response_id", "conversation"),
     *("documents", "data_sources", "plugins", "search_parameters", "web_search_options"),
-    *("continue_final_message", "moderation", "provider"),
+    *("continue_final_message", "chat_template_kwargs", "moderation", "provider"),
 }
 
 

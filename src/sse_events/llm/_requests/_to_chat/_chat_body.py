@@ -15,7 +15,14 @@ from ._input_reader import InputReader
 _COPIED = (
     *("model", "temperature", "top_p", "top_logprobs", "user", "service_tier"),
     # Responses lacks these, and clients add them for the servers that have them.
-    *("seed", "stop", "presence_penalty", "frequency_penalty", "logit_bias"),
+    *(
+        "seed",
+        "stop",
+        "presence_penalty",
+        "frequency_penalty",
+        "logit_bias",
+        "chat_template_kwargs",
+    ),
 )
 # OpenAI's Chat API has these too. Other servers lack them, and some refuse a field that they lack.
 _OPENAI_ONLY = (
@@ -109,6 +116,7 @@ def to_chat(
     if reasoning or text:
         dropped.add_others(reasoning, "effort", under="reasoning.")
         dropped.add_others(text, "format", "verbosity" if for_openai else "", under="text.")
+        text = text if for_openai else pick(text, "format")
     tool_fields = tools.request_fields(request.tool_choice)
     include = peek(fields.get("include"))
     logprobs = isinstance(include, list) and "message.output_text.logprobs" in include
@@ -117,7 +125,7 @@ def to_chat(
         **tool_fields,
         parallel_tool_calls=request.parallel_tool_calls if tool_fields else None,
         reasoning_effort=reasoning.get("effort"),
-        verbosity=text.get("verbosity") if for_openai else None,
+        verbosity=text.get("verbosity"),
         response_format=_response_format(text.get("format")),
         logprobs=True if logprobs or request.top_logprobs else None,
         stream=True,
@@ -130,7 +138,7 @@ def to_chat(
     # A response repeats these, and must not claim a setting that the upstream was not given.
     settings = fields | {"reasoning": reasoning, "text": text}
     if overrides:
-        settings |= _overridden(reasoning, overrides)
+        settings |= _overridden(body | overrides, overrides, settings)
     if not for_openai:
         settings.pop("prompt_cache_retention", None)
     return body, ReplyOptions(
@@ -142,13 +150,17 @@ def to_chat(
     )
 
 
-def _overridden(reasoning: Object, overrides: Object) -> Object:
-    """The settings that `overrides` gives, under the names that Responses has for them."""
-    settings = pick(overrides, *_COPIED, "parallel_tool_calls")
-    for limit in pick(overrides, "max_tokens", "max_completion_tokens").values():
-        settings["max_output_tokens"] = limit
+def _overridden(sent: Object, overrides: Object, asked: Object) -> Object:
+    """The settings that `overrides` sets or removes, under the names that Responses has."""
+    same = *_COPIED, *_OPENAI_ONLY, "parallel_tool_calls"
+    settings = {name: value for name, value in overrides.items() if name in same}
+    settings |= dict.fromkeys(overrides.keys() & {"tools", "tool_choice"})  # In Chat's shape.
+    settings["max_output_tokens"] = sent.get("max_completion_tokens") or sent.get("max_tokens")
     if "reasoning_effort" in overrides:
-        settings["reasoning"] = reasoning | {"effort": overrides["reasoning_effort"]}
+        settings["reasoning"] = asked["reasoning"] | {"effort": sent["reasoning_effort"]}
+    if "response_format" in overrides or "verbosity" in overrides:
+        format = asked["text"].get("format") if sent.get("response_format") else None
+        settings["text"] = {"format": format, "verbosity": sent.get("verbosity")}
     return settings
 
 

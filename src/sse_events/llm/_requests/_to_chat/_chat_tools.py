@@ -109,6 +109,8 @@ class ToolSet:
                 definition = read(named, _Definition, at)
                 tool = Tool(kind.item, definition.name, namespace.name if namespace else None)
                 self._functions[tool] = _function(kind, definition)
+                if "output_schema" in fields:
+                    self._dropped.add("tools.output_schema")
                 if namespace and namespace.description:
                     self._namespace_descriptions[tool] = namespace.description
                 added.append(tool)
@@ -139,9 +141,7 @@ class ToolSet:
                 }
             else:
                 choice = {"type": "function", "function": {"name": self._chosen(wanted)}}
-        if (
-            hosted and choice != "none" and not isinstance(choice, dict)
-        ):  # The model could call one.
+        if hosted and choice != "none" and not isinstance(choice, dict):  # One could be called.
             type, where = next(iter(hosted.items()))
             message = f"A Chat upstream has no {type[:64]!r} tool. Remove it, or offer a function."
             raise RequestError(where, message)

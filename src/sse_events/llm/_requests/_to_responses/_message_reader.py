@@ -37,6 +37,7 @@ _REFUSED = {
     "function_call": "This older form is not translated: use tool_calls.",
     "audio": "Nothing is stored here: send its transcript.",
     "images": "Send each image as an image_url part of a user message.",
+    **dict.fromkeys(("prefix", "partial"), "A Responses upstream cannot continue a message."),
 }
 
 
