@@ -44,7 +44,6 @@ class TransparentRoute(ForwardingRoute):
     _head: bytes | None = None  # The start of the body, until that shows what the body is.
     _is_watched = True
     _screen: Screen | None = None
-    _error: bytearray  # The start of an HTTP error's body.
 
     @staticmethod
     def matches(request: BaseRequest, settings: Settings) -> bool:
@@ -72,25 +71,22 @@ class TransparentRoute(ForwardingRoute):
     async def _respond(self, download: Download, headers: Headers) -> None:
         response, record, reply, relay = download.response, self._record, self._reply, self._relay
         has_body = response.method != "HEAD" and response.status != 304
-        may_leak = has_body and bool(self._settings.secrets.values)
-        is_json = response.content_type == "application/json"
+        may_leak = (
+            bool(self._settings.secrets.values) and response.content_type == "application/json"
+        )
         first: bytes | None = b""
-        if may_leak and (response.status >= 300 or (is_json and download.is_compressed)):
+        if has_body and (response.status >= 300 or (may_leak and download.is_compressed)):
             first = await self._intercept_error(download, headers)
         if first is None:
             return
         label = response.headers.get("Content-Type", "")
-        is_readable = has_body and not download.is_compressed
-        self._error = bytearray()
         consume: Consumer = reply.write
-        if is_readable and not response.ok:
-            consume = self._keep_error
-        elif is_readable and response.status == 200:
+        if has_body and response.status == 200 and not download.is_compressed:
             if is_event_stream(label):
                 self._see_stream(download)
                 consume = self._watch
             # A stored file may look like anything, so a GET is sniffed only where it must be.
-            elif not label or response.method == "POST" or (may_leak and is_json):
+            elif not label or response.method == "POST" or may_leak:
                 self._head, download.stats = b"", relay.stats
                 consume = partial(self._sniff, download)
 
@@ -137,7 +133,7 @@ class TransparentRoute(ForwardingRoute):
             redacted = self._settings.secrets.redact_bytes(redacted, status)
             error = translate_error(status, redacted)
             self._record.set_error_code(error.code)
-            is_clean = redacted == plain and is_whole
+            is_clean = (redacted == plain and is_whole) or not self._settings.secrets.values
         if download.is_compressed:
             self._captured("upstream-response", body if is_clean else redacted)
         if is_clean:
@@ -168,8 +164,6 @@ class TransparentRoute(ForwardingRoute):
             self._record_outcome(relay)
             if record.reason is Reason.TRUNCATED and download.ends_by_closing:
                 raise BrokenStreamError(Reason.TRUNCATED)
-        elif self._error:
-            record.set_error_code(translate_error(response.status, bytes(self._error)).code)
 
     def _start_screen(self, download: Download, *, is_error: bool = False) -> None:
         if (secrets := self._settings.secrets).values:
@@ -211,8 +205,3 @@ class TransparentRoute(ForwardingRoute):
                 if self._is_watched and download.response.content_type == "application/json":
                     self._start_screen(download, is_error=is_error)
         return self._watch(chunk) if self._is_watched else self._reply.write(chunk)
-
-    def _keep_error(self, chunk: bytes) -> bool:
-        if len(self._error) <= MAX_ERROR_BYTES:
-            self._error += chunk
-        return self._reply.write(chunk)
