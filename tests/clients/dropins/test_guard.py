@@ -14,7 +14,7 @@ import httpx2
 import httpx_sse
 import pytest
 
-from sse_events import Assembler, AsyncStream, IncompleteStreamError, Stream, encode
+from sse_events import AsyncStream, IncompleteStreamError, Stream, encode
 from sse_events.clients import aopen_stream, install, open_stream, uninstall
 from sse_events.clients._dropins import _guarded
 from sse_events.llm import AnswerError, AnswerStream, AsyncAnswerStream, ChatToResponses, pump
@@ -48,6 +48,7 @@ HALF_MESSAGE = typed("message_start", message={}) + typed(
 )
 END_TURN = typed("message_delta", delta={"stop_reason": "end_turn"})
 GEMINI = gemini("a") + gemini("b", finishReason="STOP")
+ASKED = httpx.Request("POST", "http://127.0.0.1/v1/chat/completions")
 
 each_kind = pytest.mark.parametrize("kind", ["sync", "asyncio"])
 each_http = pytest.mark.parametrize("http", [httpx, httpx2], ids=lambda http: http.__name__)
@@ -87,6 +88,7 @@ UNTOUCHED = {
     "[DONE] and no blank line": (HALF + STOP + DONE)[:-2],
     "a token limit": HALF + chat({}, "length"),
     "[DONE] as text": HALF + chat({"content": "\ndata: [DONE]\n\n"}) + STOP + DONE,
+    "[DONE] in a comment": HALF + b": data: [DONE]%b\n\n" % (b" " * 40) + STOP,
     "a stop reason and no message_stop": HALF_MESSAGE + END_TURN,
     "message_stop and no blank line": (HALF_MESSAGE + END_TURN + typed("message_stop"))[:-2],
     "half a comment after the end": HALF_RESPONSE + COMPLETED + b": pi",
@@ -114,6 +116,9 @@ RAISING = {
     "an error, and the failed response after it": (
         HALF_RESPONSE + typed("error", message="no") + typed("response.failed", response={})
     ),
+    "message_stop and no stop reason": (
+        typed("message_start", message={"stop_reason": None}) + typed("message_stop")
+    ),
     "a second answer": HALF_MESSAGE + HALF_MESSAGE + END_TURN + typed("message_stop"),
 }
 
@@ -138,13 +143,23 @@ def test_a_cut_or_failed_answer_raises_after_every_byte(body):
     ids=["chat", "responses", "an error", "[DONE] as text"],
 )
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
-def test_a_reader_that_would_stop_at_done_never_gets_it_after_half_an_answer(body, end):
-    body, done = body.replace(b"\n", end), DONE.replace(b"\n", end)
-    for size in [*range(1, 40), 10_000]:
-        got, error = read(split(body + done, size))
-        assert isinstance(error, IncompleteStreamError)
-        assert got.startswith(body)
-        assert b"[DONE]" not in [frame.data for frame in Assembler().feed(bytes(got))]
+@pytest.mark.parametrize("done", [DONE, DONE[:-1], b"data:  [DONE] \n\n"])
+def test_a_reader_that_would_stop_at_done_never_gets_it_after_half_an_answer(body, end, done):
+    body, done = body.replace(b"\n", end), done.replace(b"\n", end)
+    whole = body + done
+    for cut in range(len(body) - 2, len(whole) + 1):
+        for chunks in [whole[:cut], whole[cut:]], [body, *split(done, cut - len(body) + 3)]:
+            got, error = read(chunks)
+            assert isinstance(error, IncompleteStreamError)
+            assert got.startswith(body)
+            assert b"[DONE]" not in got[len(body) :]
+
+
+def test_a_split_done_is_found_after_the_shortcut_has_taken_over():
+    words = [chat({"content": "a"})] * 100
+    for cut in range(len(DONE)):
+        got, error = read([HALF, *words, words[0] + DONE[:cut], DONE[cut:-1], b"\n"])
+        assert (b"[DONE]" in got, isinstance(error, IncompleteStreamError)) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +181,13 @@ def test_a_recording_raises_just_where_an_answer_fails(path):
 def test_a_whole_answer_with_a_huge_frame_is_untouched_and_half_of_one_raises():
     huge = chat({"content": "a" * 17 * 2**20})
     assert read([HALF, huge, STOP])[1] is None
-    assert read([HALF, b"data: " + b" " * 65 * 2**20, STOP])[1] is None  # Too large to judge.
     assert isinstance(read([HALF, huge, HALF[-90:]])[1], IncompleteStreamError)
+
+
+@pytest.mark.slow
+def test_an_answer_that_is_too_large_to_judge_is_not_called_whole():
+    _, error = read([HALF, b"data: " + b" " * 65 * 2**20, b"\n\n", STOP, DONE])
+    assert ("over the size limit" in str(error), error.retryable) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -345,7 +365,7 @@ def test_the_time_that_the_caller_takes_does_not_count(clock):
 
 
 def test_a_stall_after_a_whole_answer_ends_the_body(clock):
-    got, error = read(clock.paced(forever(HALF + STOP, HEARTBEAT), 60))
+    got, error = read(clock.paced(forever(HALF + STOP, HEARTBEAT), 60), request=ASKED)
     assert (got, error) == (HALF + STOP + HEARTBEAT * 10, None)
 
 
@@ -361,10 +381,23 @@ def test_the_clients_own_error_stays_unless_the_answer_was_whole(failure):
         raise error
 
     for body in HALF, HALF + ERROR, encode("a feed"):
-        assert read(failing(body)) == (body, failure)
-    assert read(failing(HALF + STOP)) == (HALF + STOP, None)
+        assert read(failing(body), request=ASKED) == (body, failure)
+    assert read(failing(HALF + STOP), request=ASKED) == (HALF + STOP, None)
     with pytest.raises(KeyError):
-        read(failing(HALF + STOP, KeyError("a bug in a transport")))
+        read(failing(HALF + STOP, KeyError("a bug in a transport")), request=ASKED)
+
+
+@pytest.mark.parametrize("answer", [HALF + STOP, HALF_RESPONSE + COMPLETED])
+def test_an_agents_stream_does_not_end_with_its_first_answer(answer, clock):
+    request = httpx.Request("POST", "http://127.0.0.1/agent")
+    chunks = [answer, *[HEARTBEAT] * 20, answer]
+    assert read(clock.paced(chunks, 60), request=request) == (b"".join(chunks), None)
+
+    def reset():
+        yield answer
+        raise httpx.ReadError("reset")
+
+    assert type(read(reset(), request=request)[1]) is httpx.ReadError
 
 
 @each_http

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 from contextlib import asynccontextmanager
 from importlib import import_module
 
@@ -282,6 +283,18 @@ async def test_google_genai_is_guarded_when_it_reads_lines_as_before_version_3(
     install()
     async with google(kind, "gemini", model.url, "aiohttp") as read:
         assert (await outcome(model, read))[1] is None
+        assert isinstance((await outcome(model, read, fault="cut"))[1], aiohttp.ClientPayloadError)
+
+
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_google_genai_is_guarded_if_it_is_imported_after_hosts_were_named(
+    kind, model, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "google.genai")
+        install("openai")
+    async with google(kind, "gemini", model.url, "aiohttp") as read:
         assert isinstance((await outcome(model, read, fault="cut"))[1], aiohttp.ClientPayloadError)
 
 

@@ -3,10 +3,10 @@
 `Watcher` judges the answer. The guard only keeps time, and decides when the caller is told.
 """
 
-import re
 from collections.abc import Iterator
 from math import inf
 
+from ..._backend import Assembler
 from ...llm._answer._retryable import is_retryable as is_worth_retrying
 from ...llm._ending._outcome import Reason
 from ...llm._watcher import Watcher
@@ -18,8 +18,7 @@ from ._callers import Caller
 _LINGER_SECONDS = 1.0
 # A stream that was not asked of a model's API has this long to show that it is an answer.
 _MAX_UNKNOWN_BYTES = 2**20
-_find_done = re.compile(rb"(?<![^\r\n])data: ?\[DONE\]").search
-_DONE_BYTES = len(b"\ndata: [DONE]")
+_TAIL_BYTES = 32  # More than the line of a `[DONE]`.
 
 
 class Guard:
@@ -31,17 +30,18 @@ class Guard:
     def __init__(self, caller: Caller, path: str | None, idle_timeout: float | None) -> None:
         self.is_over = False  # Whether the rest of the body is not to be read.
         self._watcher = Watcher(path)
+        # Any other stream may go on after a whole answer, as an agent's does.
+        self._is_one_answer = self._watcher.is_answer
         self._caller = caller
         self._idle_timeout = inf if idle_timeout is None else idle_timeout
         self._idle_seconds = 0.0
         self._progress: int | None = 0
-        self._cause: Reason | None = None
-        self._has_let_go = False  # Whether the stream is one that it cannot judge.
-        self._tail: bytes | None = None  # Once the answer has failed, the last bytes that came.
+        self._has_let_go = False  # Whether the rest of the stream is none of its business.
+        self._has_failed = False
+        self._tail = b""  # The last bytes that the watcher read in full.
 
     @property
     def has_answer(self) -> bool:
-        """Whether the stream is an answer that it can judge."""
         return self._watcher.is_answer and not self._has_let_go
 
     def see(self, chunk: bytes, waited: float) -> bytes:
@@ -49,18 +49,15 @@ class Guard:
         watcher = self._watcher
         if self._has_let_go:
             return chunk
-        if self._tail is not None:
+        if self._has_failed:
             self._idle_seconds += waited
             return self._after_failure(chunk)
         if not watcher.take(chunk):
-            watcher.read(chunk)
-            if self._cannot_judge():
-                self._has_let_go = True
-                watcher.end(Reason.CANCELLED)  # It drops the bytes that it holds.
-                return chunk
+            self._read(chunk)
             if watcher.failure:
-                self._idle_seconds = 0.0
+                self._has_failed, self._idle_seconds = True, 0.0
                 return self._after_failure(chunk)
+            self._keep_tail(chunk)
         progress = watcher.stats.progress_frames
         if progress != self._progress or progress is None:
             self._progress, self._idle_seconds = progress, 0.0
@@ -69,37 +66,55 @@ class Guard:
             # answer in the socket behind this chunk.
             self._idle_seconds += min(waited, self._idle_timeout / 2)
             if self._idle_seconds >= self._idle_timeout:
-                self.is_over, self._cause = True, Reason.TIMEOUT
+                self.is_over = bool(watcher.end(Reason.TIMEOUT)) or self._is_one_answer
+                self._has_let_go = not self.is_over
         return chunk
 
-    def _cannot_judge(self) -> bool:
-        watcher, stats = self._watcher, self._watcher.stats
-        if watcher.is_answer:
-            return stats.stopped_watching  # A frame was too large, which is no fault of the answer.
-        return watcher.is_foreign or stats.bytes > _MAX_UNKNOWN_BYTES
+    def _read(self, chunk: bytes) -> None:
+        watcher = self._watcher
+        watcher.read(chunk)
+        if not watcher.is_answer:
+            if watcher.is_foreign or watcher.stats.bytes > _MAX_UNKNOWN_BYTES:
+                self._has_let_go = True
+                watcher.end(Reason.CANCELLED)  # It drops the bytes that it holds.
+        elif not watcher.is_closed and (
+            watcher.stats.stopped_watching or self._find_done(chunk) is not None
+        ):
+            watcher.end()  # A reader of lines does not wait for the blank line after `[DONE]`.
 
     def _after_failure(self, chunk: bytes) -> bytes:
         """Withhold `[DONE]`: a reader stops there, and would never be told."""
-        tail, failure = self._tail or b"", self._watcher.failure
-        recent = tail + chunk
-        self._tail = recent[-_DONE_BYTES:]
-        if done := _find_done(recent):
-            self.is_over = True
-            return chunk[: max(done.start() - len(tail), 0)]
-        if failure and failure.reason is Reason.TRUNCATED:  # By a `[DONE]` that began earlier.
-            self.is_over = True
-            return b""
-        self.is_over = self._idle_seconds >= min(_LINGER_SECONDS, self._idle_timeout)
-        return chunk
+        done = self._find_done(chunk)
+        self._keep_tail(chunk)
+        has_lingered = self._idle_seconds >= min(_LINGER_SECONDS, self._idle_timeout)
+        self.is_over = has_lingered or done is not None
+        return chunk[:done]
+
+    def _find_done(self, chunk: bytes) -> int | None:
+        """How much of the chunk comes before a line that says `[DONE]`, if there is one."""
+        if b"[DONE]" not in (recent := self._tail + chunk):
+            return None
+        end = 0
+        for frame in Assembler(None).feed(recent + b"\n\n"):
+            start, end = end, end + len(frame.raw)
+            for raw, name, value in frame.lines:
+                is_whole_line = start or len(self._tail) < _TAIL_BYTES
+                if is_whole_line and name == b"data" and value.lstrip().startswith(b"[DONE]"):
+                    return max(start - len(self._tail), 0)
+                start += len(raw)
+        return None
+
+    def _keep_tail(self, chunk: bytes) -> None:
+        self._tail = (self._tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
     def excuses(self, error: Exception) -> bool:
         """Whether the connection failed only after the whole answer had come."""
-        self._cause = Reason.BROKEN
-        return self.has_answer and is_retryable(error) and not self._watcher.end(Reason.BROKEN)
+        is_last_word = self._is_one_answer and self.has_answer
+        return is_last_word and is_retryable(error) and not self._watcher.end(Reason.BROKEN)
 
     def end(self) -> Iterator[bytes]:
         """Yield any last bytes, and raise unless the answer is whole or the stream is no answer."""
-        failure = None if self._has_let_go else self._watcher.end(self._cause)
+        failure = None if self._has_let_go else self._watcher.end()
         if failure is None:
             return
         if failure.reason is Reason.TIMEOUT:

@@ -1,6 +1,5 @@
 """Patches the hosts of a whole process, and undoes that."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,7 +15,6 @@ from ._patch import Patch
 from ._sdks import sdk_patches
 
 _HTTPX = "httpx"  # The body reader, under both httpx and httpx2.
-_GENAI = "google.genai"
 _GUARD = "the guard"  # No host can have this name.
 
 
@@ -26,10 +24,8 @@ def _body_reader_patches() -> list[Patch]:
     return _for_either(body_reader_patches, "httpcore", "httpcore2")
 
 
-def _guard_patches(idle_timeout: float | None, *, imports_genai: bool) -> list[Patch]:
-    libraries = {"httpx": httpx_patches, "httpx2": httpx_patches}
-    if imports_genai or _GENAI in sys.modules:
-        libraries[_GENAI] = genai_patches
+def _guard_patches(idle_timeout: float | None) -> list[Patch]:
+    libraries = {"httpx": httpx_patches, "httpx2": httpx_patches, "google.genai": genai_patches}
     patches = []
     for package, patches_for in libraries.items():
         with suppress(Exception):  # It is absent, or has another shape.
@@ -95,7 +91,7 @@ def install(
         for patch in _applied.pop(_GUARD, []):
             patch.undo()
         if strict:
-            found[_GUARD] = _guard_patches(idle_timeout, imports_genai=not hosts)
+            found[_GUARD] = _guard_patches(idle_timeout)
         for name, patches in found.items():
             if name not in _applied:
                 _applied[name] = patches
