@@ -415,7 +415,7 @@ async def test_a_dropped_stream_is_freed_as_soon_as_the_sdks_own(api, kind):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @on_loop
 async def test_a_stream_that_is_open_when_the_loop_ends_is_closed_without_an_error(kind):
-    install("anthropic", strict=False)
+    install("anthropic")
     with Wire("TLS") as server:
         http = server.client(httpx2, kind)
         client = anthropic.AsyncAnthropic(api_key="k", base_url=server.url, http_client=http)

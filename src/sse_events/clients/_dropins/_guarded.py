@@ -11,6 +11,7 @@ from ..._http import is_event_stream
 from .._responses import is_a
 from ._callers import Caller, is_generated_sdk, is_ours, module_of, reading_frame
 from ._patch import Patch, without_patch
+from ._shortcuts import first_step
 
 if TYPE_CHECKING:
     from ._guard import Guard
@@ -69,28 +70,29 @@ def read(claim: Claim, chunks: Iterator[bytes], close: Callable[[], object]) -> 
 async def aread(
     claim: Claim, chunks: AsyncIterator[bytes], close: Callable[[], Awaitable[object]] | None = None
 ) -> AsyncIterator[bytes]:
+    step: Callable[..., Any] = first_step
     try:
-        if (guard := claim()) is None:
-            async for chunk in chunks:
-                yield chunk
-            return
-        while not guard.is_over:
+        guard = claim()
+        while not (guard and guard.is_over):
             start = monotonic()
             try:
-                chunk = await anext(chunks)
+                chunk, step = await step(chunks, None), anext
             except Exception as error:
-                if isinstance(error, StopAsyncIteration) or guard.excuses(error):
+                if guard and guard.excuses(error):
                     break
                 raise
-            if chunk := guard.see(chunk, monotonic() - start):
+            if chunk is None:
+                break
+            if guard is None or (chunk := guard.see(chunk, monotonic() - start)):
                 yield chunk
     finally:
         if isinstance(chunks, AsyncGenerator):
             await chunks.aclose()  # Left to the garbage collector, it makes trio warn.
-    if close:
-        await close()
-    for chunk in guard.end():
-        yield chunk
+    if guard:
+        if close:
+            await close()
+        for chunk in guard.end():
+            yield chunk
 
 
 def _claim(response: Any, idle_timeout: float | None) -> "Guard | None":
