@@ -1,11 +1,13 @@
 """`follow` and `afollow` on every client: their requests, timeouts and redirects."""
 
+import asyncio
 import socket
 import ssl
 from contextlib import asynccontextmanager
 from importlib import import_module
 
 import aiohttp
+import anyio.lowlevel
 import httpx
 import pytest
 import requests
@@ -26,6 +28,7 @@ from tests.clients.test_reconnect import STOP, A, B, sent_ids
 from tests.twins import collect, entered, on_loop
 
 NO_AUTHORITY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the usual ones is slow.
+each_httpx = each_client_but("requests", "urllib3", "urllib", "aiohttp")
 
 
 @pytest.fixture(autouse=True)
@@ -174,6 +177,46 @@ async def test_credentials_follow_a_redirect_only_within_their_origin(kind, serv
     for sent in *other.requests, back:
         assert {name.lower() for name in sent} - harmless == {"last-event-id"}
     assert other.requests[0]["Host"] == f"127.0.0.1:{other.server_port}"
+
+
+@each_httpx
+@on_loop
+async def test_a_credential_that_a_hook_adds_does_not_follow_a_redirect(kind, server):
+    def sign(request):
+        request.headers["X-Key"] = "secret"
+        return anyio.lowlevel.checkpoint() if kind not in SYNC else None
+
+    with Server() as other:
+        url = server.script(redirect(other.script(Reply([A]))), STOP)
+        async with entered(make_client(kind)) as client:
+            client.event_hooks = {"request": [sign]}
+            await collect((follow if kind in SYNC else afollow)(url, client))
+    assert [sent["X-Key"] for sent in server.requests + other.requests] == ["secret"] * 2 + [None]
+
+
+@each_httpx
+@on_loop
+async def test_the_clients_params_add_to_the_query_of_the_url(kind, server):
+    url = server.script(redirect("/?shard=2"), STOP)
+    async with entered(make_client(kind)) as client:
+        client.params = {"key": "k"}
+        await collect((follow if kind in SYNC else afollow)(url + "?topic=a&topic=b", client))
+    assert server.paths == ["/?key=k&topic=a&topic=b", "/?key=k&shard=2"]
+
+
+@pytest.mark.parametrize("stop", ["close", "cancel"])
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_a_feed_that_is_stopped_as_it_connects_frees_its_place(kind, stop, server):
+    url = server.script(*[Reply([HANG])] * 30)
+    for turns in range(1, 30):
+        async with httpx.AsyncClient(verify=NO_AUTHORITY) as client, afollow(url, client) as feed:
+            read = asyncio.ensure_future(anext(feed, None))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            await feed.aclose() if stop == "close" else read.cancel()
+            await asyncio.wait([read])
+            assert client._transport._pool.connections == []
 
 
 @pytest.mark.parametrize(

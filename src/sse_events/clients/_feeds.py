@@ -10,15 +10,7 @@ Invariants:
 """
 
 import threading
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Iterable,
-    Iterator,
-)
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
 from types import AsyncGeneratorType
@@ -29,7 +21,7 @@ from .._streams._base import BaseStream, StreamConsumedError
 from .._streams._loops import Interruptible, run_shielded, sleep
 from ._attempts import Attempts
 from ._failures import response_in
-from ._idle import AsyncTimedEvents, TimedEvents, check_timeout
+from ._idle import AsyncTimedEvents, check_timeout, timed_events
 from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
 from ._responses import adapt, adapt_async, is_a
 
@@ -144,7 +136,6 @@ class _Loop(_BaseLoop):
     def __init__(self, settings: FeedSettings, attempts: Attempts) -> None:
         super().__init__(settings, attempts)
         self._stream: ResponseStream | None = None
-        self._timed: TimedEvents | None = None
         # Held until the close. An Event could deadlock when a signal handler sets it.
         self._open = threading.Lock()
         self._open.acquire()
@@ -153,8 +144,6 @@ class _Loop(_BaseLoop):
         self.closed = True
         with suppress(RuntimeError):  # It was closed before.
             self._open.release()
-        if timed := self._timed:
-            timed.close()
         if stream := self._stream:
             stream._release_quietly(in_flight)
 
@@ -207,10 +196,9 @@ class _Loop(_BaseLoop):
         stream = ResponseStream(adapt(response), settings.options)
         return stream.checked(settings.check_content_type)
 
-    def _read(self, stream: ResponseStream) -> Iterable[Event]:
-        if seconds := self._settings.idle_timeout:
-            self._timed = TimedEvents(stream, self.attempts.decoder, seconds)
-        return self._timed or stream.events(self.attempts.decoder)
+    def _read(self, stream: ResponseStream) -> Iterator[Event]:
+        decoder, seconds = self.attempts.decoder, self._settings.idle_timeout
+        return timed_events(stream, decoder, seconds) if seconds else stream.events(decoder)
 
     def _wait(self, seconds: float) -> None:
         while seconds > 0 and not self._open.acquire(timeout=min(seconds, _LONGEST_WAIT_SECONDS)):

@@ -7,7 +7,6 @@ import errno
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import closing, suppress
 from math import inf
 from typing import Self
 
@@ -22,39 +21,27 @@ def check_timeout(name: str, seconds: float | None) -> None:
         raise ValueError(f"{name} must be above 0 seconds, or None for no limit")
 
 
-class TimedEvents:
+def timed_events(stream: Stream, decoder: EventDecoder, seconds: float) -> Iterator[Event]:
     """A thread closes the stream when an event is overdue, which wakes the read."""
+    deadline, has_expired = time.monotonic() + seconds, False
 
-    def __init__(self, stream: Stream, decoder: EventDecoder, seconds: float) -> None:
-        self._stream, self._events, self._seconds = stream, stream.events(decoder), seconds
-        self._deadline = time.monotonic() + seconds
-        self._has_expired = False
-        # Held until the close. An Event could deadlock when a signal handler sets it.
-        self._open = threading.Lock()
-        self._open.acquire()
-
-    def __iter__(self) -> Iterator[Event]:
-        threading.Thread(
-            target=self._close_when_overdue, name="sse-events feed", daemon=True
-        ).start()
-        with closing(self):
-            for event in self._events:
-                self._deadline = inf
-                yield event
-                self._deadline = time.monotonic() + self._seconds
-        if self._has_expired:
-            raise _overdue(self._seconds)
-
-    def close(self) -> None:
-        with suppress(RuntimeError):  # It was closed before.
-            self._open.release()
-
-    def _close_when_overdue(self) -> None:
-        while (left := self._deadline - time.monotonic()) > 0:
-            if self._open.acquire(timeout=min(left, self._seconds, threading.TIMEOUT_MAX)):
+    def close_when_overdue() -> None:
+        nonlocal has_expired
+        while (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, seconds, 0.5))  # To end soon after the stream does.
+            if stream.closed:
                 return
-        self._has_expired = True
-        self._stream._release_quietly(None)
+        has_expired = True
+        stream._release_quietly(None)
+
+    events = stream.events(decoder)
+    threading.Thread(target=close_when_overdue, name="sse-events feed", daemon=True).start()
+    for event in events:
+        deadline = inf
+        yield event
+        deadline = time.monotonic() + seconds
+    if has_expired:
+        raise _overdue(seconds)
 
 
 class AsyncTimedEvents:

@@ -1,14 +1,16 @@
 """How each client sends a feed's GET, with our timeouts, and with no redirect or retry of its own.
 
 An *anonymous* request leaves out all that the client adds to its requests, such as its headers,
-its `auth` and its cookies, since any of them may be a credential.
+its `auth`, its cookies and the work of its hooks, since any of them may be a credential.
 """
 
 import sys
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from typing import Any
 
+from .._streams._loops import run_shielded, running_trio
 from ._errors import UnsupportedClientError
 from ._responses import is_a
 
@@ -34,7 +36,8 @@ def async_sender(client: object, timeout: float | None) -> Sender:
     if is_a(client, "aiohttp", "ClientSession"):
         return partial(_send_aiohttp, client, timeout)
     wanted = "afollow takes an httpx or httpx2 AsyncClient or an aiohttp ClientSession"
-    return _httpx_sender(client, "AsyncClient", timeout, f"{wanted} (follow takes sync clients)")
+    send = _httpx_sender(client, "AsyncClient", timeout, f"{wanted} (follow takes sync clients)")
+    return partial(_send_cancellably, send)
 
 
 def merge_headers(*layers: Mapping[str, str]) -> dict[str, str]:
@@ -51,14 +54,53 @@ def _httpx_sender(client: Any, twin: str, timeout: float | None, wanted: str) ->
         kind = type(client)
         raise UnsupportedClientError(f"{wanted}, not this {kind.__module__}.{kind.__qualname__}")
 
-    def send(url: str, headers: dict[str, str], anonymous: bool) -> Any:
-        build = httpx.Request if anonymous else client.build_request
-        request = build("GET", url, headers=headers)
-        request.extensions["timeout"] = httpx.Timeout(_CONNECT_SECONDS, read=timeout).as_dict()
-        auth = None if anonymous else httpx.USE_CLIENT_DEFAULT
-        return client.send(request, stream=True, auth=auth, follow_redirects=False)
+    def send(url: str, headers: dict[str, str], anonymous: bool, **extensions: object) -> Any:
+        via = client
+        if anonymous:
+            via, request = copy(client), httpx.Request("GET", url, headers=headers)
+            via.auth, via.event_hooks = None, {}  # The copy shares the client's connections.
+        else:
+            # The client's `params` would replace the URL's own query.
+            query = httpx.URL(url).params if client.params else None
+            request = client.build_request("GET", url, headers=headers, params=query)
+        limits = httpx.Timeout(_CONNECT_SECONDS, read=timeout).as_dict()
+        request.extensions.update(extensions, timeout=limits)
+        return via.send(request, stream=True, follow_redirects=False)
 
     return send
+
+
+async def _send_cancellably(send: Callable[..., Any], *request: Any) -> Any:
+    """If httpx is cancelled just as it has connected, its pool loses that place for good.
+
+    So that moment is shielded. On asyncio a shield holds only in a task of its own.
+    """
+    import anyio
+
+    scope, responses, errors = anyio.CancelScope(), [], []
+
+    async def trace(step: str, details: object) -> None:
+        scope.shield = step.endswith(("connect_tcp.complete", "start_tls.complete"))
+
+    async def run() -> None:
+        try:
+            with scope:
+                responses.append(await send(*request, trace=trace))
+        except Exception as error:  # A task group would raise it in place of a cancellation.
+            errors.append(error)
+
+    try:
+        if running_trio():
+            await run()
+        else:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(run)
+        if errors:
+            raise errors.pop()
+        return responses.pop()
+    finally:
+        if responses:  # It came together with the cancellation.
+            await run_shielded(responses[0].aclose())
 
 
 def _send_requests(
