@@ -1,15 +1,18 @@
+# The twin of `_TimedChunks` in _streams/_idle.py. _templates.pyx includes this file.
+
+
 @cython.final
 cdef class TimedChunks:
-    """Counts the time spent waiting for chunks since the answer last moved."""
+    """Counts the time spent waiting for chunks since the stream last moved."""
 
     cdef object _chunks, _stalled, _clock
-    cdef object _stats, _progress_frames, _position
+    cdef object _progress, _progress_frames, _position
     cdef double _seconds, _left
     cdef readonly double deadline
 
-    def __cinit__(self, chunks, stats, double seconds, clock, stalled):
+    def __cinit__(self, chunks, progress, double seconds, clock, stalled):
         self._chunks, self._stalled, self._clock = chunks, stalled, clock
-        self._stats, self._progress_frames = stats, slot_of(stats, "progress_frames")
+        self._progress, self._progress_frames = progress, slot_of(progress, "progress_frames")
         self._seconds = self._left = seconds
         self.deadline = INFINITY
 
@@ -17,7 +20,7 @@ cdef class TimedChunks:
         return self
 
     def __next__(self):
-        position = read(self._stats, self._progress_frames)
+        position = read(self._progress, self._progress_frames)
         if position is not self._position and position != self._position:
             self._position, self._left = position, self._seconds
         elif self._left <= 0:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias, final, type_check_only
 from typing_extensions import Buffer
 
 from ._native import Assembler, Frame
+from ._streams._idle import Progress
 
 _Role: TypeAlias = Literal["text", "text or empty", "fixed", "free", "filled"]
 
@@ -155,12 +156,12 @@ class Enqueue:
 
 @final
 class TimedChunks:
-    """The compiled twin of the class of this name in llm/_answer/_idle.py."""
+    """The compiled twin of the class of this name in _streams/_idle.py."""
 
     def __new__(
         cls,
         chunks: Iterator[Any],
-        stats: _Counts,
+        progress: Progress,
         seconds: float,
         clock: Callable[[], float],
         stalled: type[Exception],

@@ -1,15 +1,12 @@
 """A stream as the rest of this package drives it: every frame, and two ways to stop early."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .._backend import Frame
 from ._async import AsyncStream
 from ._sync import Stream, ViewGuard
 
 S = TypeVar("S", Stream, AsyncStream)
-T = TypeVar("T", bound=Iterator[Any])
-A = TypeVar("A", bound=AsyncIterator[Any])
 
 
 class _Owned(Generic[S]):
@@ -32,12 +29,6 @@ class OwnedStream(_Owned[Stream]):
         super().__init__(stream)
         self.frames = iter(stream)
 
-    def read_through(self, wrap: Callable[[Iterator[Any]], T]) -> T:
-        """Before the first read: take the chunks from what `wrap` makes of them."""
-        stream, chunks = self.stream, wrap(self.stream._chunks)
-        self.frames = stream._reader.view(chunks, ViewGuard(stream, reads=True), stream._finish())
-        return chunks
-
     def finish(self) -> None:
         """The last frame has come. Close as `DONE` does, which keeps the connection."""
         with ViewGuard(self.stream, reads=False):
@@ -52,11 +43,6 @@ class OwnedAsyncStream(_Owned[AsyncStream]):
     def __init__(self, stream: AsyncStream) -> None:
         super().__init__(stream)
         self.frames = aiter(stream)
-
-    def read_through(self, wrap: Callable[[AsyncIterator[Any]], A]) -> A:
-        """Before the first read: take the chunks from what `wrap` makes of them."""
-        chunks = self.frames._chunks = wrap(self.stream._chunks)
-        return chunks
 
     async def finish(self) -> None:
         await self.frames._end_after_done()

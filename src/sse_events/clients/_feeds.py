@@ -18,10 +18,11 @@ from typing import Any, NoReturn, Self, cast
 
 from .._events import Event
 from .._streams._base import BaseStream, StreamConsumedError
+from .._streams._idle import check_seconds
 from .._streams._loops import Interruptible, run_shielded, sleep
 from ._attempts import Attempts
 from ._failures import response_in
-from ._idle import AsyncTimedEvents, check_timeout, timed_events
+from ._idle import AsyncTimedEvents, timed_events
 from ._open import NO_CONTENT, AsyncResponseStream, Options, ResponseStream
 from ._responses import adapt, adapt_async, is_a
 
@@ -41,7 +42,7 @@ class FeedSettings:
     options: Options
 
     def __post_init__(self) -> None:
-        check_timeout("idle_timeout", self.idle_timeout)
+        check_seconds("idle_timeout", self.idle_timeout)
 
 
 class _BaseFeed:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from threading import TIMEOUT_MAX
 from typing import Any, TypedDict, Unpack
 
+from .._streams._idle import check_seconds
 from ._feeds import AsyncFeed, Feed
-from ._idle import check_timeout
 from ._open import AsyncResponseStream, ResponseStream
 from ._reconnect import areconnect, reconnect, resume_headers
 from ._responses import adapt, adapt_async
@@ -89,8 +89,8 @@ def afollow(
 
 def _socket_timeout(read_timeout: float | None, idle_timeout: float | None) -> float | None:
     """It also ends the waits that `idle_timeout` cannot: for headers, and in HTTP/2's silence."""
-    check_timeout("read_timeout", read_timeout)
-    check_timeout("idle_timeout", idle_timeout)
+    check_seconds("read_timeout", read_timeout)
+    check_seconds("idle_timeout", idle_timeout)
     limits = [read_timeout, idle_timeout and idle_timeout + 1]
     return min((limit for limit in limits if limit and limit < TIMEOUT_MAX), default=None)
 

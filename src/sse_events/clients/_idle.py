@@ -1,92 +1,51 @@
-"""A feed's `idle_timeout`: the events of one connection, or `TimeoutError` when none comes in time.
-
-Only the wait for an event is timed, and never what the caller does with one.
-"""
+"""A feed's `idle_timeout`: one connection's events, or `TimeoutError` if none comes in time."""
 
 import errno
-import threading
-import time
-from collections.abc import AsyncIterator, Iterator
-from math import inf
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Self
 
-from .._deadline import Deadline
 from .._events import Event, EventDecoder
-from .._streams._loops import running_trio
+from .._streams._async import AsyncView
+from .._streams._idle import AsyncTimer, StalledError, Timer
 from .._streams._sync import Stream
 
 
-def check_timeout(name: str, seconds: float | None) -> None:
-    if seconds is not None and not seconds > 0:
-        raise ValueError(f"{name} must be above 0 seconds, or None for no limit")
+@dataclass(slots=True)
+class _Events:
+    progress_frames: int | None = 0  # Any event moves a feed on.
 
 
 def timed_events(stream: Stream, decoder: EventDecoder, seconds: float) -> Iterator[Event]:
-    """A thread closes the stream when an event is overdue, which wakes the read."""
-    deadline, has_expired = time.monotonic() + seconds, False
-
-    def close_when_overdue() -> None:
-        nonlocal has_expired
-        while (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, seconds, 0.5))  # To end soon after the stream does.
-            if stream.closed:
-                return
-        has_expired = True
-        stream._release_quietly(None)
-
-    events = stream.events(decoder)
-    threading.Thread(target=close_when_overdue, name="sse-events feed", daemon=True).start()
-    for event in events:
-        deadline = inf
-        yield event
-        deadline = time.monotonic() + seconds
-    if has_expired:
-        raise _overdue(seconds)
+    stream._take_view(decoder)
+    timer = Timer(seconds, stream, events := _Events())
+    with suppress(StalledError):
+        for count, event in enumerate(timer.items, 1):
+            events.progress_frames = count
+            yield event
+        if not timer.has_expired:
+            return
+    raise _overdue(seconds)
 
 
 class AsyncTimedEvents:
-    """Cancels a read that is overdue, which closes the stream."""
-
-    def __init__(self, events: AsyncIterator[Event], seconds: float) -> None:
-        self._events, self._seconds = events, seconds
-        self._trio = running_trio()
-        if not self._trio:
-            import asyncio
-
-            self._asyncio, self._loop = asyncio, asyncio.get_running_loop()
-            self._deadline = Deadline(self._loop, self._cancel_read)
-            self._has_expired = False
+    def __init__(self, view: AsyncView[Event], seconds: float) -> None:
+        self._view, self._events, self._count = view, _Events(), 0
+        self._timer = AsyncTimer(seconds, view, self._events)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
-        if self._trio:
-            with self._trio.move_on_after(self._seconds):
-                return await self._events.__anext__()
-            raise _overdue(self._seconds)
-        self._task = task = self._asyncio.current_task(self._loop)
-        assert task is not None
-        cancellations = task.cancelling()
-        self._deadline.set(self._loop.time() + self._seconds)
+        self._events.progress_frames = self._count = self._count + 1
         try:
-            return await self._events.__anext__()
-        except self._asyncio.CancelledError:
-            if self._has_expired and task.cancelling() == cancellations + 1:  # Only ours.
-                raise _overdue(self._seconds) from None
-            raise
-        finally:
-            self._deadline.at = inf
-            if self._has_expired:
-                self._has_expired = False
-                task.uncancel()
+            return await self._view.__anext__()
+        except StalledError:
+            raise _overdue(self._timer.seconds) from None
 
     def close(self) -> None:
-        if not self._trio:
-            self._deadline.cancel()
-
-    def _cancel_read(self) -> None:
-        self._has_expired = self._task is not None and self._task.cancel()
+        self._timer.stop()
 
 
 def _overdue(seconds: float) -> TimeoutError:

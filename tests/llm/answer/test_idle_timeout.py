@@ -13,9 +13,9 @@ import trio
 from trio.testing import MockClock
 
 from sse_events import AsyncStream, Stream
+from sse_events._streams import _idle
 from sse_events.clients import aopen_stream, open_stream
 from sse_events.llm import AnswerError, AnswerStream, AsyncAnswerStream, Reason
-from sse_events.llm._answer import _idle
 from tests.gateway.upstream import PATIENCE, Upstream
 from tests.llm.answer.drive import Source, each_stream, read_chunks, run_async
 from tests.llm.answer.protocols import (

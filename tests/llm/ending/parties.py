@@ -9,6 +9,7 @@ from unittest.mock import patch
 import httpx
 
 from sse_events import IncompleteStreamError, Stream
+from sse_events._streams import _idle
 from sse_events.cli import main
 from sse_events.clients import install, uninstall
 from sse_events.llm import (
@@ -20,7 +21,6 @@ from sse_events.llm import (
     ResponsesToChat,
     pump,
 )
-from sse_events.llm._answer import _idle
 from sse_events.llm._watcher import Watcher
 from tests.gateway.process import Gateway
 from tests.gateway.upstream import Upstream

@@ -2,18 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 from inspect import iscoroutinefunction
 from typing import Self
 
 from ..._backend import Frame
 from ..._http import IDLE_TIMEOUT
 from ..._streams._async import AsyncStream
+from ..._streams._idle import AsyncTimer, StalledError, Timer, check_seconds
 from ..._streams._owned import OwnedAsyncStream, OwnedStream
 from ..._streams._sync import Stream
 from .._output._limits import DEFAULT_MAX_OUTPUT_BYTES
 from ._calls import CallsSoFar
-from ._idle import AsyncTimer, StalledError, Timer, check_seconds
 from ._reading import AnswerReading
 from ._values import Answer, Delta
 
@@ -48,8 +47,7 @@ class _BaseAnswerStream:
     ) -> None:
         if on_frame is not None and (not callable(on_frame) or iscoroutinefunction(on_frame)):
             raise TypeError("on_frame must be a function, and not an async one")
-        if idle_timeout is not None:
-            check_seconds(idle_timeout)
+        check_seconds("idle_timeout", idle_timeout)
         self._is_closed = False
         self._reading = AnswerReading(max_output_bytes, think_tags)
         self._on_frame = None if on_frame is None else _cancelling(self._reading, on_frame)
@@ -112,7 +110,8 @@ class AnswerStream(_BaseAnswerStream):
             self._source.abandon(error)
             raise
         if idle_timeout is not None:
-            self._timer = Timer(idle_timeout, self._source, self._reading.stats)
+            self._timer = Timer(idle_timeout, stream, self._reading.stats)
+            self._source.frames = self._timer.items
 
     def __iter__(self) -> Iterator[Delta]:
         """The deltas that are left, then `AnswerError` if there is no whole answer.
@@ -199,8 +198,7 @@ class AsyncAnswerStream(_BaseAnswerStream):
             super().__init__(None, False, None, None)
             self._bad_option = error
         if idle_timeout is not None and not self._bad_option:
-            timer = partial(AsyncTimer, idle_timeout, stats=self._reading.stats)
-            self._timer = self._source.read_through(timer)
+            self._timer = AsyncTimer(idle_timeout, self._source.frames, self._reading.stats)
 
     def __aiter__(self) -> Self:
         """The deltas that are left, then `AnswerError` if there is no whole answer."""

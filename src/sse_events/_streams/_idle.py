@@ -1,25 +1,26 @@
-"""`idle_timeout`: ends the chunks of an answer that has stopped moving.
+"""`idle_timeout`: ends the chunks of an answer or a feed that has stopped moving.
 
 Only the time spent in reads is counted, so the caller's own time never is. The count is checked
-before each read, so heartbeats cannot hold an answer open. A read that brings nothing at all is
+before each read, so heartbeats cannot hold a stream open. A read that brings nothing at all is
 ended from outside: by one thread that serves every sync stream, or by the event loop.
 """
 
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from math import inf
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 from weakref import ref
 
-from ..._backend import BACKEND
-from ..._deadline import Deadline
-from ..._streams._loops import running_trio
-from ..._streams._owned import OwnedStream
-from .._reading._stats import Stats
+from .._backend import BACKEND
+from .._deadline import Deadline
+from ._async import AsyncView
+from ._loops import running_trio
+from ._sync import Stream, ViewGuard
 
 if TYPE_CHECKING:
     import asyncio
@@ -27,30 +28,34 @@ if TYPE_CHECKING:
 _LONGEST_SLEEP = 1  # So that the thread ends soon after the last stream does.
 
 
+class Progress(Protocol):
+    progress_frames: int | None  # A slot. It changes whenever the stream moves.
+
+
 class StalledError(Exception):
-    """Ends the chunks. It never leaves the answer's stream."""
+    """Ends the chunks. Whoever set the timer turns it into an error of their own."""
 
 
-def check_seconds(idle_timeout: float) -> None:
-    if isinstance(idle_timeout, bool) or not isinstance(idle_timeout, int | float):
-        raise TypeError(f"idle_timeout must be seconds or None, not {type(idle_timeout).__name__}")
-    if not idle_timeout > 0:
-        raise ValueError(f"idle_timeout must be above 0, not {idle_timeout}")
+def check_seconds(name: str, seconds: float | None) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float | None):
+        raise TypeError(f"{name} must be seconds or None, not {type(seconds).__name__}")
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"{name} must be above 0 seconds, or None for no limit")
 
 
 class _TimedChunks:
-    """Counts the time spent waiting for chunks since the answer last moved."""
+    """Counts the time spent waiting for chunks since the stream last moved."""
 
     def __init__(
         self,
         chunks: Iterator[Any],
-        stats: Stats,
+        progress: Progress,
         seconds: float,
         clock: Callable[[], float],
         stalled: type[Exception],
     ) -> None:
         self.deadline = inf  # Of the read that is under way.
-        self._chunks, self._stats, self._clock, self._stalled = chunks, stats, clock, stalled
+        self._chunks, self._progress, self._clock, self._stalled = chunks, progress, clock, stalled
         self._seconds = self._left = seconds
         self._position: int | None = None
 
@@ -58,7 +63,7 @@ class _TimedChunks:
         return self
 
     def __next__(self) -> Any:
-        if (position := self._stats.progress_frames) != self._position:
+        if (position := self._progress.progress_frames) != self._position:
             self._position, self._left = position, self._seconds
         elif self._left <= 0:
             raise self._stalled
@@ -69,22 +74,23 @@ class _TimedChunks:
 
 
 if TYPE_CHECKING or BACKEND == "native":
-    from ..._templates import TimedChunks
+    from .._templates import TimedChunks
 else:
     TimedChunks = _TimedChunks
 
 
 class Timer:
-    """Times the reads of a sync stream, from now until the stream is closed or dropped."""
+    """Times the reads of a sync stream, whose view is taken but unread. Read `items` instead."""
 
     now = staticmethod(time.monotonic)
 
-    def __init__(self, seconds: float, source: OwnedStream, stats: Stats) -> None:
+    def __init__(self, seconds: float, stream: Stream, progress: Progress) -> None:
         self.has_expired = False  # Set before the stream is closed, to tell that from a close.
-        self.seconds, self.source = seconds, source
-        self._chunks = source.read_through(
-            lambda chunks: TimedChunks(chunks, stats, seconds, self.now, StalledError)
+        self.seconds, self.stream = seconds, stream
+        chunks = self._chunks = TimedChunks(
+            stream._chunks, progress, seconds, self.now, StalledError
         )
+        self.items = stream._reader.view(chunks, ViewGuard(stream, reads=True), stream._finish())
         _watchdog.add(self)
 
     def seconds_left(self) -> float:
@@ -125,7 +131,7 @@ class _Watchdog:
 
     def _check(self, reference: "ref[Timer]") -> float:
         """Return the seconds until this timer needs another look."""
-        if (timer := reference()) is None or timer.source.stream.closed:
+        if (timer := reference()) is None or timer.stream.closed:
             self.timers.discard(reference)
         elif (left := timer.seconds_left()) > 0:
             # A read that starts after this look may have almost no time left.
@@ -133,7 +139,8 @@ class _Watchdog:
         else:
             timer.has_expired = True
             self.timers.discard(reference)
-            self._start(timer.source.abandon)  # A slow close holds up no other.
+            # In a thread of its own, so that a slow close holds up no other.
+            self._start(partial(timer.stream._release_quietly, None))
         return _LONGEST_SLEEP
 
     def _start(self, function: Callable[[], object]) -> None:
@@ -147,14 +154,14 @@ if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
 
 
 class AsyncTimer:
-    """The chunks of an async stream. It cancels a read that is overdue."""
+    """Stands between an unread view and its chunks, and cancels a read that is overdue."""
 
     has_expired = False  # It raises, and never closes the stream.
 
-    def __init__(self, seconds: float, chunks: AsyncIterator[Any], stats: Stats) -> None:
+    def __init__(self, seconds: float, view: AsyncView[Any], progress: Progress) -> None:
         self.seconds = self._left = seconds
-        self._chunks = chunks
-        self._stats = stats
+        self._chunks, view._chunks = view._stream._chunks, self
+        self._progress = progress
         self._position: int | None = None
         self._deadline: Deadline | None = None
         self._task: asyncio.Task[Any] | None = None  # The one in a read, until we cancel it.
@@ -165,7 +172,7 @@ class AsyncTimer:
 
     async def __anext__(self) -> Any:
         """As `asyncio.timeout` would, but with one timer for all the reads."""
-        if (position := self._stats.progress_frames) != self._position:
+        if (position := self._progress.progress_frames) != self._position:
             self._position, self._left = position, self.seconds
         elif self._left <= 0:
             raise StalledError
