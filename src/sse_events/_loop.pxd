@@ -8,8 +8,6 @@ cimport cython
 )
 cpdef Py_ssize_t cut_chunks(bytes data, pieces) except -1
 
-cdef bint _is_crlf(bytes data, Py_ssize_t pos) except -1
-
 
 @cython.final
 cdef class Pieces:

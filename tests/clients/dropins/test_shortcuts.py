@@ -13,7 +13,6 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from itertools import cycle, product
 
-import anthropic
 import anyio
 import httpx2
 import openai
@@ -21,7 +20,9 @@ import pytest
 
 from sse_events import IncompleteStreamError, encode
 from sse_events.clients import aopen_stream, install, open_stream, uninstall
+from sse_events.clients._dropins._guarded import aread
 from sse_events.clients._dropins._sdk_parsers import SdkParser
+from sse_events.clients._dropins._shortcuts import with_shortcut
 from tests.clients.dropins import wire
 from tests.clients.dropins.sdks import CLIENTS, describe
 from tests.clients.dropins.test_body_reader import (
@@ -390,7 +391,7 @@ async def test_a_woken_reader_runs_as_its_own_task_in_its_own_context(kind):
         assert (asyncio.current_task(), name.get()) == (task, "reader")
         name.reset(mark)
         await stream.close()
-        assert await collect(items) == []
+        await error_of(items)  # An older SDK leaves its generators to end this way.
 
 
 @pytest.mark.parametrize("kind", ["sync"])
@@ -412,17 +413,27 @@ async def test_a_dropped_stream_is_freed_as_soon_as_the_sdks_own(api, kind):
 
 
 @each_loop
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda chain: with_shortcut(chain, lambda: None),
+        lambda chain: aread(lambda: None, chain, None),
+    ],
+    ids=["shortcut", "guard"],
+)
 @on_loop
-async def test_a_stream_that_is_open_when_the_loop_ends_is_closed_without_an_error(kind):
-    install("anthropic")
-    with Wire("TLS") as server:
-        http = server.client(httpx2, kind)
-        client = anthropic.AsyncAnthropic(api_key="k", base_url=server.url, http_client=http)
-        stream, _ = await under_way(server, client, api="anthropic")
-        await asyncio.get_running_loop().shutdown_asyncgens()
-        assert stream.response.is_closed
-        await http.aclose()
+async def test_a_chain_that_is_open_when_the_loop_ends_is_closed_once_without_an_error(kind, wrap):
+    async def chain():
+        try:
+            yield 1
+        finally:
+            await asyncio.sleep(0)
+            closed.append(1)
+
+    closed, items = [], wrap(chain())
+    assert await anext(items) == 1
+    await asyncio.get_running_loop().shutdown_asyncgens()
+    assert closed == [1]
 
 
 # The guard, once a shortcut is reading

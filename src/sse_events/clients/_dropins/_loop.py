@@ -30,15 +30,13 @@ def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
                 break
             pos += 1
         end = pos + 2 + size
-        if not (size and end + 2 <= length and _is_crlf(data, pos) and _is_crlf(data, end)):
+        if not size or end + 2 > length:
+            break
+        if not (data[pos] == data[end] == 0x0D and data[pos + 1] == data[end + 1] == 0x0A):
             break
         pieces.append(data[pos + 2 : end])
         start = end + 2
     return start
-
-
-def _is_crlf(data: bytes, pos: int) -> bool:
-    return data[pos] == 0x0D and data[pos + 1] == 0x0A
 
 
 def socket_read(core: Any, sock: Any, size: int, timeout: float | None) -> Callable[[], bytes]:
