@@ -12,16 +12,30 @@ ROOT = Path(__file__).resolve().parents[1]
 PARSERS = {"src/sse_events/_pure.py", "tests/reference.py"}
 # These look for the line ends of HTTP's own framing, and never read a body's.
 PARSERS |= {
-    "src/sse_events/bench/_live.py",
+    "src/sse_events/bench/_live_readers.py",
     "src/sse_events/bench/_tls_server.py",
-    "src/sse_events/clients/_dropins/_chunked.py",
 }
+# These read what curl or an editor did to a capture, or the lines of an error's text.
+PARSERS |= {
+    "src/sse_events/cli/_capture.py",
+    "src/sse_events/cli/_findings.py",
+    "src/sse_events/cli/_response.py",
+    "src/sse_events/gateway/_telemetry/_capture.py",
+    "src/sse_events/gateway/_telemetry/_redaction.py",
+    "tests/cli/test_captures.py",
+}
+# This reads a stream by lines, as the programs under the guard do.
+PARSERS |= {"tests/clients/dropins/test_guarded_sdks.py"}
 # These read the lines of a page of the manual, or of what a program printed.
 PARSERS |= {
     "benchmarks/publish.py",
     "tests/cli/test_answer.py",
+    "tests/cli/test_findings.py",
+    "tests/cli/test_request.py",
     "tests/gateway/process.py",
+    "tests/real/llama_python.py",
     "tests/real/test_codex.py",
+    "tests/real/test_inspect.py",
     "tests/real/test_nginx.py",
 }
 FOLDERS = "src", "tests", "benchmarks", "examples", "fuzz"
