@@ -11,9 +11,13 @@ cpdef Py_ssize_t cut_chunks(bytes data, pieces) except -1
 
 @cython.final
 cdef class Pieces:
-    cdef object _body, _pieces, _read, _response, _guard, _waiting_since
+    cdef object _body, _pieces, _read, _response, _guard, stencil
+    cdef double _waiting_since, _unseen_seconds
+    cdef list _unseen
 
+    @cython.locals(waited=double)
     cpdef take(self)
+    cdef _show_guard(self)
 
     @cython.locals(start=Py_ssize_t)
     cdef _fill(self)

@@ -20,6 +20,7 @@ import pytest
 
 from sse_events import IncompleteStreamError, encode
 from sse_events.clients import aopen_stream, install, open_stream, uninstall
+from sse_events.clients._dropins._guard import Guard
 from sse_events.clients._dropins._guarded import aread
 from sse_events.clients._dropins._sdk_parsers import SdkParser
 from sse_events.clients._dropins._shortcuts import with_shortcut
@@ -484,6 +485,32 @@ async def test_the_callers_own_time_is_no_stall_and_a_broken_end_spares_a_whole_
         _, items = await under_way(server, client, pause, empty * 3, finish("chat"), wire.close)
         await anyio.sleep(1.1)
         assert len(await collect(items)) == 4
+
+
+@pytest.mark.parametrize("kind", ["sync", "asyncio"])
+@pytest.mark.parametrize("end", [LAST, wire.close, chunk(b"data: [DONE]\n\n") + LAST])
+@on_loop
+async def test_the_guard_has_seen_every_token_when_it_judges(kind, end, monkeypatch):
+    seen, see = [], Guard.see
+    monkeypatch.setattr(Guard, "see", lambda *args: seen.append(args[1]) or see(*args))
+    install("openai")
+    sent = [token("chat", str(number)) for number in range(150)]
+    async with connected("chat", kind) as (server, client):
+        stream = await ask(server, client, "chat", HEAD + b"".join(map(chunk, sent)), end)
+        assert await error_of(stream)
+    assert seen[:150] == sent
+
+
+@pytest.mark.parametrize("kind", ["sync"])
+@on_loop
+async def test_a_token_inside_an_unfinished_frame_is_part_of_that_frame(kind):
+    async def scenario():
+        body = tokens("chat") + chunk(b"event: thread.run\n") + tokens("chat", 2) + LAST
+        return describe(await collect(await ask(server, client, "chat", HEAD + body)))
+
+    async with connected("chat", kind) as (server, client):
+        before, inside, after = (await alike(scenario))[-3:]
+    assert before == after != inside
 
 
 # Our own readers

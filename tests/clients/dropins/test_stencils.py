@@ -78,10 +78,11 @@ TOKEN = chunk({"content": "a"})
         (TOKEN | {"score": 0.5}, None),
         (TOKEN | {f"key{number}": "a" for number in range(30)}, None),
         (TOKEN, encode(json.dumps(TOKEN), id="7")),
+        (TOKEN, encode(json.dumps(TOKEN)).replace(b"\n", b"\r")),
         (TOKEN, encode(json.dumps(TOKEN, indent=1))),
         (TOKEN, encode('{"id":"earlier",' + json.dumps(TOKEN)[1:])),
     ],
-    ids=["error", "float", "many values", "id", "several lines", "a key twice"],
+    ids=["error", "float", "many values", "id", "CR", "several lines", "a key twice"],
 )
 def test_a_frame_that_a_stencil_could_get_wrong_has_none(payload, raw):
     assert stencil("chat", payload, raw)[1] is None

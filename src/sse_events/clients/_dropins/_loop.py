@@ -13,6 +13,9 @@ from typing import Any
 
 _MAX_FRAME_BYTES = 4096  # A larger frame is no token, and is not worth parsing twice.
 _MAX_PROVEN = 16  # Shapes in one stream. Each costs a stencil.
+# A token that fits a stencil is no ending, so the guard need not see it at once. It sees several in
+# a row, which costs far less, and finds a stall at most this much later.
+_MAX_UNSEEN_SECONDS, _MAX_UNSEEN = 0.25, 64
 
 
 def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
@@ -69,28 +72,41 @@ class Pieces:
         self._response = response
         self._guard = guard
         self._waiting_since = 0.0
+        self._unseen: list[tuple[bytes, float]] = []  # For the guard, each with its wait.
+        self._unseen_seconds = 0.0
+        self.stencil: Any = None  # If a piece fits this, its model is taken in its place.
 
     def take(self) -> Any:
-        """The next piece, or else what `read` gave in place of bytes."""
+        """The next piece or its model, or else what `read` gave in place of bytes."""
         guard = self._guard
         while guard is None or not guard.is_over:
             waited = 0.0
             if not self._pieces:
-                if guard is not None and not self._waiting_since:
-                    self._waiting_since = monotonic()
+                self._waiting_since = self._waiting_since or monotonic()
                 wait = self._fill()
-                if not self._pieces:
-                    if wait is None:
-                        self._waiting_since = 0.0
+                if wait is not None:
                     return wait
-                if guard is not None:
-                    waited, self._waiting_since = monotonic() - self._waiting_since, 0.0
+                waited, self._waiting_since = monotonic() - self._waiting_since, 0.0
+                if not self._pieces:
+                    break
             piece = self._pieces.popleft()
             self._response._num_bytes_downloaded += len(piece)
+            if self.stencil is not None and (model := self.stencil(piece)) is not None:
+                if guard is not None:
+                    self._unseen.append((piece, waited))
+                    self._unseen_seconds += waited
+                    if (
+                        self._unseen_seconds > _MAX_UNSEEN_SECONDS
+                        or len(self._unseen) > _MAX_UNSEEN
+                    ):
+                        self._show_guard()
+                return model
             if guard is not None:
-                piece = guard.see(piece, waited)
+                self._show_guard()
+                piece = b"" if guard.is_over else guard.see(piece, waited)
             if piece:
                 return piece
+        self._show_guard()
         return None
 
     def resume(self, item: object) -> bool:
@@ -99,7 +115,14 @@ class Pieces:
 
     def fail(self, error: BaseException) -> None:
         """Have the client's own code meet this error, when it next reads."""
+        self._show_guard()
         self._body.fail(error)
+
+    def _show_guard(self) -> None:
+        for piece, waited in self._unseen:
+            self._guard.see(piece, waited)
+        self._unseen.clear()
+        self._unseen_seconds = 0.0
 
     def _fill(self) -> Any:
         body = self._body
@@ -145,13 +168,18 @@ class Models:
 
     def take(self) -> Any:
         """The next model, or else what `Pieces.take` gave in place of a piece."""
-        frame = self._pull()
+        pieces = self._pieces
+        frame = self._pull() if pieces.stencil is None else None
         while frame is None:
-            piece = self._pieces.take()
+            # Between frames, a piece that is one whole token need not even be assembled.
+            if pieces.stencil is None and self._last is not None:
+                pieces.stencil = None if self._parser.is_in_a_frame else self._stencil
+            piece = pieces.take()
             if type(piece) is not bytes:
                 if piece is None:
                     self._hand_back(None)
                 return piece
+            pieces.stencil = None
             frame = self._push(piece)
         try:
             model = self._build(frame)
@@ -205,6 +233,6 @@ class Models:
     def _hand_back(self, frame: Any) -> None:
         if self._last is not None:
             self._parser.previous, self._last = self._last, None
-        self._parser.unread = frame
+        self._parser.unread, self._pieces.stencil = frame, None
         self._shapes.credit(self._taken)
         self._taken = 0

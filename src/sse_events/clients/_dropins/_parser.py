@@ -32,6 +32,10 @@ class Parser(ABC):
         self.unread: Frame | None = None  # A frame that it has left for `decode`.
 
     @property
+    def is_in_a_frame(self) -> bool:
+        return self._assembler.buffered_bytes > 0
+
+    @property
     def has_ended(self) -> bool:
         return self._assembler.disposition is not None
 

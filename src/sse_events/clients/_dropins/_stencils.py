@@ -29,7 +29,8 @@ def _cut(builder: Builder, frame: Frame, loads: Callable[[bytes], Any]) -> Any:
 
     data = frame.data or b""
     head, tail = frame.raw.split(data)
-    if frame.id is not None or "error" in loads(data):  # `Models` looks at these.
+    # `Models` looks at an id and at an error, and a last CR may be half of a line's end.
+    if frame.id is not None or "error" in loads(data) or tail.endswith(b"\r"):
         return None
     runs, markers, marked, done = [head], list[Any](), b"", 0
     for token in _TOKENS.finditer(data):
