@@ -1,7 +1,7 @@
 """The body reader: reads chunked HTTP/1.1 event streams under httpx and httpx2, with less work.
 
-The private names that it needs of httpx, httpcore, h11 and anyio are in this file. Where one is
-missing, the client's own code runs.
+The private names that it needs of httpx, httpcore, h11 and anyio are looked for in this file.
+Where one is missing, the client's own code runs.
 """
 
 import sys
@@ -135,7 +135,8 @@ class _SyncReader(_Reader):
         size, timeout = self._read_bytes, _read_timeout(request)
         self.poll = partial(network.read, size, timeout=timeout)
         if _is_own_stream(network, "SyncStream", *_SYNC_BACKENDS) and hasattr(network, "_sock"):
-            self.poll = loop.socket_read(self._core, network._sock, size, timeout)
+            sock = network._sock
+            self.poll = loop.socket_read(self._core, sock, size, timeout, _tls_end(sock))
         while True:
             while pieces:
                 yield pieces.popleft()
@@ -143,6 +144,14 @@ class _SyncReader(_Reader):
                 body.feed(self.poll())
             elif not body.advance():
                 return
+
+
+def _tls_end(sock: Any) -> Any:
+    """The error that a plain `SSLSocket` takes for the end of its data. For any other, none."""
+    is_plain = _is_exactly(sock, "SSLSocket", "ssl") and hasattr(sock, "_sslobj")
+    if is_plain and is_own(sock.recv, "ssl") and is_own(sock.read, "ssl"):
+        return sys.modules["ssl"].SSLEOFError if sock.suppress_ragged_eofs else ()
+    return ()
 
 
 class _AsyncReader(_Reader):

@@ -42,14 +42,22 @@ def cut_chunks(data: bytes, pieces: deque[bytes]) -> int:
     return start
 
 
-def socket_read(core: Any, sock: Any, size: int, timeout: float | None) -> Callable[[], bytes]:
-    """httpcore's read, without a context manager and a system call to set the timeout each time."""
+def socket_read(
+    core: Any, sock: Any, size: int, timeout: float | None, tls_end: Any
+) -> Callable[[], bytes]:
+    """httpcore's read, without a context manager and a system call to set the timeout each time.
+
+    With `tls_end`, the error that an `SSLSocket` takes for an end, its Python code is skipped too.
+    """
 
     def read() -> bytes:
         try:
             if sock.gettimeout() != timeout:
                 sock.settimeout(timeout)
-            data: bytes = sock.recv(size)
+            tls = sock._sslobj if tls_end else None
+            data: bytes = sock.recv(size) if tls is None else tls.read(size)
+        except tls_end:
+            return b""
         except TimeoutError as error:
             raise core.ReadTimeout(error) from error
         except OSError as error:
