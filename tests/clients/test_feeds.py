@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from sse_events import SizeLimitError, StreamConsumedError
+from sse_events._streams import _idle
 from sse_events.clients import ReconnectError, ResponseError, _attempts, areconnect, reconnect
 from tests.clients.drivers import ASYNC, SYNC, client, each_client, each_client_but
 from tests.clients.server import DROP, HANG, SSE, Reply, http2_heartbeats
@@ -323,7 +324,9 @@ async def test_a_timed_feed_can_be_cancelled(kind, server):
 
 
 @pytest.mark.parametrize("leave", ["close", "drop"])
-def test_the_thread_of_an_idle_timeout_ends_with_its_feed(leave):
+def test_the_thread_of_an_idle_timeout_ends_with_the_last_feed(leave, monkeypatch):
+    monkeypatch.setattr(_idle, "_watchdog", _idle._Watchdog())
+    monkeypatch.setattr(_idle, "_LONGEST_SLEEP", 0.01)
     response = httpx.Response(200, headers=SSE, content=iter([A * 2]))
     before = set(threading.enumerate())
     feeds = [reconnect(lambda id: response, idle_timeout=60)]

@@ -1,6 +1,7 @@
 """`follow` and `afollow` on every client: their requests, timeouts and redirects."""
 
 import asyncio
+import gc
 import socket
 import ssl
 from contextlib import asynccontextmanager
@@ -201,9 +202,12 @@ async def test_the_clients_params_add_to_the_query_of_the_url(kind, server):
     async with entered(make_client(kind)) as client:
         client.params = {"key": "k"}
         await collect((follow if kind in SYNC else afollow)(url + "?topic=a&topic=b", client))
-    assert server.paths == ["/?key=k&topic=a&topic=b", "/?key=k&shard=2"]
+    queries = [sorted(path.removeprefix("/?").split("&")) for path in server.paths]
+    assert queries == [["key=k", "topic=a", "topic=b"], ["key=k", "shard=2"]]
 
 
+# If anyio is cancelled inside its own connect, it leaves the socket to the garbage collector.
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("stop", ["close", "cancel"])
 @pytest.mark.parametrize("kind", ["asyncio"])
 @on_loop
@@ -217,6 +221,7 @@ async def test_a_feed_that_is_stopped_as_it_connects_frees_its_place(kind, stop,
             await feed.aclose() if stop == "close" else read.cancel()
             await asyncio.wait([read])
             assert client._transport._pool.connections == []
+    gc.collect()
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,6 @@ each_loop = pytest.mark.parametrize("way", ["asyncio", "trio"])
 START = Chat.opening + Chat.text("Hi")
 
 
-def watchdogs():
-    return [thread for thread in threading.enumerate() if "idle_timeout" in thread.name]
-
-
 class Clock:
     """Time that passes only when a test says so. No real timer of 100 seconds ever fires."""
 
@@ -208,11 +204,13 @@ def test_a_flood_of_heartbeats_that_never_waits_is_timed_out(way):
     assert error.reason is Reason.TIMEOUT
 
 
-@pytest.mark.slow
-def test_one_thread_serves_every_stream_and_ends_soon_after_the_last():
+def test_one_thread_serves_every_stream_and_ends_soon_after_the_last(monkeypatch):
+    monkeypatch.setattr(_idle, "_watchdog", _idle._Watchdog())
+    monkeypatch.setattr(_idle, "_LONGEST_SLEEP", 0.01)
+    before = set(threading.enumerate())
     loops = [iter(AnswerStream(Stream([START] * 9))) for _ in range(20)]
     assert [next(loop).text for loop in loops] == ["Hi"] * 20
-    [thread] = watchdogs()
+    [thread] = set(threading.enumerate()) - before
     del loops
     thread.join(PATIENCE)
     assert not thread.is_alive()
