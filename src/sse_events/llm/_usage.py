@@ -7,7 +7,7 @@
 
 import re
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -41,10 +41,10 @@ class Totals(Struct):
     output_details: Object
 
 
-def _count(*values: float | None) -> int | None:
+def _count(*values: Any) -> int | None:
     """The first of the values that can be a count."""
     for value in values:
-        if value is not None and 0 <= value < _MAX_COUNT:
+        if value is not None and type(value) in _NUMBERS and 0 <= value < _MAX_COUNT:
             return int(value)
     return None
 
@@ -156,11 +156,12 @@ class Meter:
             return None
         cache = present(cached_tokens=self._cached, cache_write_tokens=self._written)
         reasoning = present(reasoning_tokens=self._reasoning)
-        return Totals(*self._sums, self._input_details | cache, self._output_details | reasoning)
+        inputs, outputs = _counts(self._input_details), _counts(self._output_details)
+        return Totals(*self._sums, inputs | cache, outputs | reasoning)
 
     def _see_input(self, usage: TokenCounts, is_net: bool) -> None:
         if details := usage.prompt_tokens_details or usage.input_tokens_details:
-            self._input_details = _counts(details)
+            self._input_details = details
         details = self._input_details
         input = _count(usage.prompt_tokens, usage.input_tokens)
         cached = _count(
@@ -184,7 +185,7 @@ class Meter:
 
     def _see_output(self, usage: TokenCounts) -> None:
         if details := usage.completion_tokens_details or usage.output_tokens_details:
-            self._output_details = _counts(details)
+            self._output_details = details
         details = self._output_details
         output = _count(usage.completion_tokens, usage.output_tokens)
         # As with the input, a later 0 stands for no count.

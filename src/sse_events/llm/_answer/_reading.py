@@ -186,7 +186,7 @@ class AnswerReading:
         return True
 
     def _recognise(self, frame: Frame) -> None:
-        self._recogniser.see(frame)
+        self._recogniser.see(frame, frame.data)
         pipeline = self._started()
         if self._recogniser.has_given_up:
             pipeline.conversion.fail(NOT_AN_ANSWER)

@@ -158,7 +158,8 @@ class Judge:
         self.saw_done = True
         if is_own:
             self.see_closing_marker()
-        self.end()
+        else:
+            self.end()
 
     def see_closing_marker(self) -> None:
         """The protocol's own last event, which has no finish reason in it."""

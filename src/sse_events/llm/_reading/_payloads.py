@@ -132,7 +132,7 @@ class PayloadReader:
                     continue
                 data, event = frame.data, frame.event
                 if self._recogniser:
-                    self._recognise(self._recogniser, frame)
+                    self._recognise(self._recogniser, frame, data)
                 rest = len(raw) - len(data or b"") - (len(event) + _EVENT_LINE if event else 0)
                 if rest > _DATA_LINE and data and frame.id:
                     rest -= len(frame.id) + _ID_LINE
@@ -184,7 +184,7 @@ class PayloadReader:
         self._lost_last_frame = bool(ending.discarded_bytes)
         if unfinished and ending.discarded_bytes:
             if self._recogniser:
-                self._recognise(self._recogniser, unfinished)
+                self._recognise(self._recogniser, unfinished, unfinished.data)
             frames = frames + self.see_unfinished(unfinished, reads_unfinished)
         if body_of and self._json_body and not (self.stats.events or self._judge.verdict):
             self._read_json_body(body_of, self._json_body)
@@ -311,8 +311,8 @@ class PayloadReader:
     def _is_llm(self) -> bool:
         return self._recogniser is None or self._recogniser.is_answer
 
-    def _recognise(self, recogniser: Recogniser, frame: Frame) -> None:
-        if protocol := recogniser.see(frame):
+    def _recognise(self, recogniser: Recogniser, frame: Frame, data: bytes | None) -> None:
+        if protocol := recogniser.see(frame, data):
             self.protocol, self.stats.protocol, self._recogniser = protocol, protocol.name, None
         elif recogniser.is_json and recogniser.is_expected and self._json_body is None:
             self._json_body = frame.raw

@@ -44,9 +44,9 @@ class Recogniser:
     def has_given_up(self) -> bool:
         return self._unknown_events > MAX_UNKNOWN_EVENTS
 
-    def see(self, frame: Frame) -> Protocol | None:
-        """Return the protocol, if this frame shows it."""
-        data, event = frame.data, frame.event
+    def see(self, frame: Frame, data: bytes | None) -> Protocol | None:
+        """Return the protocol, if this frame shows it. Its `data` is a copy, so it is passed in."""
+        event = frame.event
         if data is None:
             self.is_json |= frame.raw.lstrip(BOM).lstrip()[:1] in (b"{", b"[")
         elif not self.has_given_up and data.strip() not in (b"", b"[DONE]"):
