@@ -7,6 +7,7 @@ import gzip
 import json
 import pkgutil
 import random
+import socket
 import time
 import weakref
 from contextlib import asynccontextmanager
@@ -395,6 +396,36 @@ async def test_a_woken_reader_runs_as_its_own_task_in_its_own_context(kind):
         await error_of(items)  # An older SDK leaves its generators to end this way.
 
 
+@each_loop
+@pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt])
+def test_an_exit_in_a_woken_reader_stops_the_loop(kind, error):
+    async def read(server, client):
+        gate = Gate()
+        stream, items = await under_way(server, client, gate, tokens("chat", 1))
+        try:
+            asyncio.get_running_loop().call_soon(gate.set)
+            await pull(items)
+            raise error
+        finally:
+            opened.append((stream, items))
+
+    async def main():
+        async with connected("chat", kind) as (server, client):
+            try:
+                await asyncio.wait([task := asyncio.create_task(read(server, client))])
+            finally:
+                [(stream, items)] = opened
+                await stream.close()
+                await error_of(items)
+                task.exception()
+
+    install("openai")
+    opened = []
+    new_loop = __import__("uvloop").new_event_loop if kind == "uvloop" else None
+    with pytest.raises(error), asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())
+
+
 @pytest.mark.parametrize("kind", ["sync"])
 @pytest.mark.parametrize("api", ["chat", "anthropic"])
 @on_loop
@@ -499,6 +530,27 @@ async def test_the_guard_has_seen_every_token_when_it_judges(kind, end, monkeypa
         stream = await ask(server, client, "chat", HEAD + b"".join(map(chunk, sent)), end)
         assert await error_of(stream)
     assert seen[:150] == sent
+
+
+@each_kind
+@on_loop
+async def test_a_stall_that_is_found_late_does_not_replace_an_interruption(kind, monkeypatch):
+    def interrupt(sock):  # Ctrl-C, as the next read begins.
+        monkeypatch.setattr(socket.socket, "gettimeout", socket.SocketType.gettimeout)
+        raise KeyboardInterrupt
+
+    install("openai")
+    async with connected("chat", kind) as (server, client):
+        _, items = await under_way(server, client)
+        monkeypatch.setattr(Guard, "see", lambda guard, *args: setattr(guard, "is_over", True))
+        if kind == "sync":
+            monkeypatch.setattr(socket.socket, "gettimeout", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                next(items)
+        else:
+            with pytest.raises(TimeoutError):
+                async with asyncio.timeout(0.01):
+                    await pull(items)
 
 
 @pytest.mark.parametrize("kind", ["sync"])

@@ -211,7 +211,15 @@ def _wake_at_once(waiter: "asyncio.Future[None]") -> None:
         waiter.remove_done_callback(callback)
     waiter.set_result(None)
     for callback, context in callbacks:
-        context.run(callback, waiter)
+        try:
+            context.run(callback, waiter)
+        except (SystemExit, KeyboardInterrupt) as error:
+            # They must stop the loop. From here, uvloop would take them for a fault of the socket.
+            waiter.get_loop().call_soon(_raise, error)
+
+
+def _raise(error: BaseException) -> None:
+    raise error
 
 
 def _raise_at_next_read(ssl_object: ssl.SSLObject, error: ssl.SSLError) -> None:

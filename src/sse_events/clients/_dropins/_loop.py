@@ -123,6 +123,8 @@ class Pieces:
 
     def fail(self, error: BaseException) -> None:
         """Have the client's own code meet this error, when it next reads."""
+        if not isinstance(error, Exception):
+            self._unseen.clear()  # A stall found now would replace a cancellation or Ctrl-C.
         self._show_guard()
         self._body.fail(error)
 
@@ -146,7 +148,7 @@ class Pieces:
                 elif not body.advance():
                     break
         except BaseException as error:
-            body.fail(error)
+            self.fail(error)
         return None
 
 
