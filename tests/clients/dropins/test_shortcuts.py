@@ -275,6 +275,27 @@ async def test_a_layer_that_is_wrapped_sees_every_item(api, kind, layer, is_firs
     assert len(seen) == WARM + 1
 
 
+@pytest.mark.parametrize("kind", ["asyncio"])
+@on_loop
+async def test_a_wrapper_around_anyios_socket_sees_every_byte(kind, monkeypatch):
+    stream_class = pkgutil.resolve_name("anyio._backends._asyncio:SocketStream")
+    receive, seen, body = (
+        stream_class.receive,
+        [],
+        HEAD + tokens("chat", 2000) + finish("chat") + LAST,
+    )
+
+    async def recording(self, **options):
+        seen.append(await receive(self, **options))
+        return seen[-1]
+
+    monkeypatch.setattr(stream_class, "receive", recording)
+    install()
+    async with connected("chat", kind) as (server, client):
+        await collect(await ask(server, client, "chat", body))
+    assert b"".join(seen).startswith(body.removesuffix(LAST))
+
+
 @pytest.mark.parametrize("kind", ["sync"])
 @on_loop
 async def test_a_recorder_around_one_responses_body_gets_every_byte(kind):

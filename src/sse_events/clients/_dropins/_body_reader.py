@@ -192,10 +192,10 @@ def _direct_reader(network: Any) -> Any:
 
     with suppress(AttributeError):
         stream, tls = network._stream, None
-        if _is_exactly(stream, "TLSStream", "anyio.streams.tls"):
+        if _is_own_anyio(stream, "TLSStream", "anyio.streams.tls"):
             tls = direct.Tls(stream._ssl_object, stream._read_bio, stream._write_bio)
             stream = stream.transport_stream
-        if _is_exactly(stream, "SocketStream", "anyio._backends._asyncio"):
+        if _is_own_anyio(stream, "SocketStream", "anyio._backends._asyncio"):
             protocol = stream._protocol
             has_news = protocol.read_event.is_set
 
@@ -208,6 +208,10 @@ def _direct_reader(network: Any) -> Any:
 
 def _is_own_stream(network: Any, name: str, *modules: str) -> bool:
     return _is_exactly(network, name, *modules) and is_own(network.read, *_CLIENTS)
+
+
+def _is_own_anyio(stream: Any, name: str, module: str) -> bool:
+    return _is_exactly(stream, name, module) and is_own(stream.receive, "anyio")
 
 
 def _is_exactly(value: object, name: str, *modules: str) -> bool:
