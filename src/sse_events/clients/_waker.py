@@ -5,6 +5,7 @@ server that we have left, and the read ends when the server hangs up in reply. C
 would be no cure: Winsock forbids that while another call is using it.
 """
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,6 +65,8 @@ class Waker:
             try:
                 # Had the reader closed it meanwhile, the number might be another socket's.
                 if has_descriptor(source):
-                    sock.shutdown(socket.SHUT_RDWR)
+                    # OpenSSL answers an end with an alert. If that cannot be written, some builds
+                    # keep the error, and raise it from the thread's next read on any connection.
+                    sock.shutdown(socket.SHUT_RDWR if os.name == "nt" else socket.SHUT_RD)
             finally:
                 release_descriptor()
