@@ -31,8 +31,9 @@ def media_of(mime_type: str, base64: object, url: object, raw: dict[str, Any]) -
         if comma and scheme == "data":
             mime_type, base64 = named or mime_type, tail
     if base64 and isinstance(base64, str):
+        standard = base64.replace("-", "+").replace("_", "/")  # Servers use either alphabet.
         try:
-            return [Media(mime_type, b64decode(base64 + "==", b"-_"), None, raw)]
+            return [Media(mime_type, b64decode(standard + "=="), None, raw)]
         except ValueError:
             return [Media(mime_type, None, None, raw)]  # Only `raw` can show what came.
     return [Media(mime_type, None, url, raw)] if url and isinstance(url, str) else []
