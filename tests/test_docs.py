@@ -62,6 +62,7 @@ def test_the_types_of_every_example_pass_a_strict_check(page, tmp_path):
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["fastapi_app", "starlette_app", "django_app"])
 def test_a_server_recipe_resumes_and_sends_each_event_as_it_is_made(reader, client, module):
     # A source that never ends shows that nothing waits for the end.

@@ -277,6 +277,7 @@ def test_a_sync_feed_that_is_dropped_or_delegated_to_is_closed():
     assert [response.is_closed for response in responses] == [True] * 2
 
 
+@pytest.mark.slow
 @each_client
 @pytest.mark.parametrize("wait", [[HANG], [b":\n\n", 0.01] * 2000], ids=["silence", "comments"])
 @on_loop

@@ -264,6 +264,7 @@ async def test_the_connection_is_reused_after_done(kind, server, framing, monkey
     assert len(set(server.peers)) == 1
 
 
+@pytest.mark.slow
 @each_client
 @pytest.mark.parametrize(
     "after", [[b": k\n\n", 1.0], [b": k\n\n"], [DROP]], ids=["slow", "flood", "drop"]

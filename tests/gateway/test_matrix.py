@@ -163,6 +163,7 @@ def test_a_body_that_ends_before_its_terminal_is_an_error(upstream, route, creat
     assert create.gateway.ended() == (502, "truncated")
 
 
+@pytest.mark.slow
 @routes(ROUTES)
 def test_a_silent_stream_times_out_and_is_closed(upstream, route, create):
     upstream.plays(lambda turn: (turn.start(route.opening), turn.hold()))

@@ -92,6 +92,7 @@ def test_output_goes_out_as_it_comes_and_the_end_is_clean(drive, upstream, path)
         assert result.output == whole(Chat)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 40_000, 300_000])
 def test_keepalives_of_any_size_fill_a_silence_and_do_not_put_off_the_timeout(drive, size):
     result = drive(CONVERTED, lambda turn: (turn.start(), turn.hold()), instructions="x" * size)
@@ -113,6 +114,7 @@ def beating(*first, beat=b": busy\n\n", last=b""):
     return script
 
 
+@pytest.mark.slow
 @both_routes
 @pytest.mark.parametrize("first", [[], [OPENING]], ids=["before-the-answer", "inside-it"])
 def test_heartbeats_do_not_put_off_the_timeout(drive, path, first):
@@ -121,12 +123,14 @@ def test_heartbeats_do_not_put_off_the_timeout(drive, path, first):
     assert path == TRANSPARENT or result.events.count("response.in_progress") >= 3
 
 
+@pytest.mark.slow
 @both_routes
 def test_text_puts_off_the_timeout(drive, path):
     result = drive(path, beating(OPENING, beat=Chat.text("more"), last=Chat.ending()))
     assert result.outcome == (200, "completed")
 
 
+@pytest.mark.slow
 @both_routes
 def test_a_stall_after_a_whole_answer_is_no_failure(drive, path):
     result = drive(path, beating(OPENING + chunk("stop")))

@@ -27,6 +27,7 @@ sync_and_asyncio = pytest.mark.parametrize("kind", ["sync", "asyncio"])
 each_api = pytest.mark.parametrize("api", FRAMES)
 
 
+@pytest.mark.slow
 @sync_and_asyncio
 @pytest.mark.parametrize("path", RECORDINGS)
 @on_loop

@@ -250,6 +250,7 @@ async def play(server, client, seed):
     return body, failure, await reuses(server, client)
 
 
+@pytest.mark.slow
 @each_http
 @each_kind
 @each_route
@@ -296,6 +297,7 @@ async def test_plain_chunks_do_not_reach_h11_even_after_an_odd_one(http, kind, m
 # Timeouts, cancelling and closing
 
 
+@pytest.mark.slow
 @each_http
 @each_kind
 @direct_routes

@@ -265,7 +265,7 @@ def test_the_latest_call_turns_it_on_or_off():
 
 @pytest.mark.parametrize("seconds", [0, -1, float("nan")])
 def test_a_bad_idle_timeout_is_refused(seconds):
-    with pytest.raises(ValueError, match="idle_timeout must be above 0, or None"):
+    with pytest.raises(ValueError, match="idle_timeout must be above 0 seconds, or None"):
         install("httpx", idle_timeout=seconds)
 
 

@@ -202,6 +202,7 @@ def test_an_unknown_host_is_left_out_or_raises_if_named(host, change, monkeypatc
     assert install() == [other for other in [*HOSTS, *OTHERS] if other != host]
 
 
+@pytest.mark.slow
 def test_it_works_before_any_host_is_imported():
     code = """if True:
         import sys
@@ -275,6 +276,7 @@ def test_a_bom_at_the_start_is_skipped_even_near_httpx2s_limit(size):
     assert [e.data for e in in_memory("httpx2", "sync", chunks, max_event_size=20)] == ["abcdefgh"]
 
 
+@pytest.mark.slow
 @each_kind
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(chunks=streams(), limit=st.integers(0, 60) | st.sampled_from([None, 100.0, float("inf")]))
@@ -439,6 +441,7 @@ async def test_an_event_comes_at_once_and_leaving_frees_the_connection(host, kin
                 assert (await pull(events_of(host, kind, source.response))).data == "a"
 
 
+@pytest.mark.slow
 @each_kind
 @pytest.mark.parametrize("path", RECORDINGS)
 @on_loop

@@ -201,6 +201,7 @@ def test_a_shape_is_learnt_and_any_value_in_it_gives_the_sdks_model(api, payload
         assert result(client, api, other) == result(plain[api], api, other)
 
 
+@pytest.mark.slow
 @each_usual
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(data=st.data())

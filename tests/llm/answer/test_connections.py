@@ -46,6 +46,7 @@ def test_the_connection_is_used_again_after_the_terminal(kind, body, server, mon
     assert len(set(server.peers)) == 1
 
 
+@pytest.mark.slow
 @each_client
 def test_neither_a_terminal_nor_a_failure_waits_for_a_body_that_never_ends(kind, server):
     async def main():

@@ -248,6 +248,7 @@ def left_open(chunks, way):
     return read_chunks(chain([sse(*chunks)], repeat(b": ping\n\n")), way, idle_timeout=0.05)
 
 
+@pytest.mark.slow
 @each_stream
 @pytest.mark.parametrize(
     "chunks", [[chunk("a"), STOP], [chunk("a", finish="MAX_TOKENS")], [BLOCKED]]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ..._http import is_event_stream
+from ..._streams._idle import check_seconds
 from .._responses import is_a
 from ._callers import Caller, is_generated_sdk, is_ours, module_of, reading_frame
 from ._patch import Patch, without_patch
@@ -24,8 +25,7 @@ _guards: "WeakKeyDictionary[Any, Guard | None]" = WeakKeyDictionary()
 
 def prepare_guard(idle_timeout: float | None) -> None:
     """Refuse a bad timeout, and import `llm` now rather than during the first answer."""
-    if idle_timeout is not None and not idle_timeout > 0:
-        raise ValueError(f"idle_timeout must be above 0, or None, not {idle_timeout!r}")
+    check_seconds("idle_timeout", idle_timeout)
     import_module("._guard", __package__)
 
 
