@@ -9,10 +9,15 @@ from sse_events.testing import FakeModel
 CAPTURE = b"data: 1\n\ndata: 2\n\ndata: cu"
 
 
+def heed_sigint():
+    """A background job inherits SIGINT ignored, which Python would respect."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def serve(spawn):
     def start(*args):
-        process = spawn("serve", "--port", "0", "--delay", "0", *args)
+        process = spawn("serve", "--port", "0", "--delay", "0", *args, preexec_fn=heed_sigint)
         url = re.search(r"http://\S+", process.stdout.readline().decode())[0]
         return process, httpx.Client(base_url=url, verify=False, trust_env=False, timeout=60)
 

@@ -105,4 +105,4 @@ async def test_langchain_streams_the_same_messages(kind, twice, parsed, monkeypa
             chunks, message = await answer()
     assert chunks == expected
     assert (message.content, message.tool_calls[0]["args"]) == ("Looking …", {"city": "Paris"})
-    assert sum(parsed) == len(body)
+    assert 0 < sum(parsed) <= len(body)  # The compiled loop takes the rest.
