@@ -52,7 +52,8 @@ async def test_recordings_give_the_same_results(sdk, kind, path, monkeypatch):
     monkeypatch.setattr(_models, "ENOUGH_PAYLOADS", 2)
     client = make_client(kind, sdk, path.read_bytes())
     expected = await outcome(client, sdk)
-    install(sdk, strict=path.stem != "evroc-cut-off")
+    # The guard rightly raises for these, where an SDK may let them pass.
+    install(sdk, strict=path.stem not in ("evroc-cut-off", "groq-error-frame"))
     for _ in range(3):
         assert await outcome(client, sdk) == expected
 
