@@ -126,6 +126,11 @@ def test_a_stop_in_every_chunk_proves_nothing_unless_the_body_ends():
     assert verdict("gemini", *stream, cause=Reason.TIMEOUT) is Reason.TIMEOUT
 
 
+def test_a_finish_reason_that_is_repeated_moves_the_answer_once():
+    two = sse({"candidates": [{"content": {"parts": [{"text": "a"}]}}] * 2})
+    check_parity(Passthrough, [two, *[candidate(finishReason="STOP")] * 3])
+
+
 def test_message_stop_does_not_stand_in_for_a_promised_stop_reason():
     start = named("message_start", message={"type": "message", "stop_reason": None})
     block = named("content_block_start", index=0, content_block={"type": "text", "text": "a"})

@@ -14,7 +14,7 @@ class Choices:
 
     def __init__(self) -> None:
         self.are_several = False
-        self.is_settled = False  # The latest output's choice has finished, for the first time.
+        self.is_settled = False  # A choice has finished for the first time, with no output since.
         self._open = self._finished = 0
         self.last = 0  # The index of the latest output.
         self._went_on = False  # Output followed its own choice's finish reason.
@@ -40,7 +40,7 @@ class Choices:
         self.are_several |= self._finished not in (0, bit)
         self._open &= ~bit
         self._finished |= bit
-        self.is_settled |= index == self.last and not self._went_on
+        self.is_settled |= is_news
         return is_news
 
     def have_finished(self, *, is_clean_end: bool, is_closed: bool) -> bool:
