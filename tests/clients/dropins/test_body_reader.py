@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
@@ -43,6 +44,18 @@ each_route = pytest.mark.parametrize("route", ROUTES)
 direct_routes = pytest.mark.parametrize("route", ["plain", "TLS"])
 
 
+def is_httpcores_own(context):
+    """What httpcore2 2.12 logs, without `install` too, when a loop ends soon after a failed stream.
+
+    asyncio closes the generators that the SDK left, in no fixed order. httpcore2's context manager
+    fails if the one behind it was closed first.
+    """
+    error = context.get("exception")
+    if "asyncgen" not in context or str(error) != "generator didn't stop after athrow()":
+        return False
+    return "httpcore2" in traceback.extract_tb(error.__traceback__)[-2].filename
+
+
 def on_loop(test):
     """Runs a test on the loop that `kind` names. An error in a loop's callback fails it."""
 
@@ -62,7 +75,7 @@ def on_loop(test):
             new_loop = __import__("uvloop").new_event_loop if kind == "uvloop" else None
             with asyncio.Runner(loop_factory=new_loop) as runner:
                 runner.run(bounded())
-        assert errors == []
+        assert [error for error in errors if not is_httpcores_own(error)] == []
 
     return run
 
