@@ -3,23 +3,16 @@
 import re
 import sys
 import zlib
-from base64 import b64encode
 from collections.abc import Iterator
 from http.client import HTTPException, IncompleteRead, InvalidURL, RemoteDisconnected
 from pathlib import Path
 from string import punctuation
 from urllib.error import URLError
-from urllib.parse import SplitResult, parse_qsl, quote, unquote, unquote_to_bytes, urlsplit
-from urllib.request import (
-    HTTPHandler,
-    HTTPSHandler,
-    OpenerDirector,
-    ProxyHandler,
-    Request,
-    UnknownHandler,
-)
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+from urllib.request import Request
 
 from .._http import EVENT_STREAM
+from .._urllib import basic_authorization, plain_opener
 from ._response import Response
 from ._shell import READ_BYTES, CommandError, UsageError
 
@@ -61,8 +54,7 @@ def _headers(url: SplitResult, lines: list[str], body: bytes | None) -> dict[str
     if body and body.lstrip().startswith((b"{", b"[")):  # Any other is a form, as with curl.
         headers["content-type"] = "application/json"
     if url.username is not None:
-        login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
-        headers["authorization"] = f"Basic {b64encode(login).decode()}"
+        headers["authorization"] = basic_authorization(url)
     for number, line in enumerate(lines, 1):
         if not (header := _header_in(line.strip())):
             raise UsageError(f"-H number {number} is not 'Name: value' on one line of ASCII")
@@ -71,10 +63,7 @@ def _headers(url: SplitResult, lines: list[str], body: bytes | None) -> dict[str
 
 
 def _send(request: Request, response: Response) -> Iterator[bytes]:
-    # These handlers follow no redirect and answer no challenge, so the request is sent once.
-    opener = OpenerDirector()
-    for handler in ProxyHandler(), HTTPHandler(), HTTPSHandler(), UnknownHandler():
-        opener.add_handler(handler)
+    opener = plain_opener()
     try:
         with opener.open(request) as reply:
             for name, value in reply.getheaders():

@@ -10,6 +10,7 @@ from threading import TIMEOUT_MAX
 from typing import Any, TypedDict, Unpack
 
 from .._streams._idle import check_seconds
+from .._urllib import basic_authorization
 from ._feeds import AsyncFeed, Feed
 from ._open import AsyncResponseStream, ResponseStream
 from ._reconnect import areconnect, reconnect, resume_headers
@@ -99,16 +100,14 @@ class _Get:
     """A connection's request, as it goes through redirects."""
 
     def __init__(self, url: str, headers: Mapping[str, str], last_event_id: str) -> None:
-        from base64 import b64encode
-        from urllib.parse import unquote_to_bytes, urlsplit
+        from urllib.parse import urlsplit
 
         self.url, self.is_anonymous, self._redirects = str(url), False, 0
         self._resume = resume_headers(last_event_id)
         defaults, parts = resume_headers(""), urlsplit(self.url)
         place = {name: value for name, value in self._resume.items() if name not in defaults}
-        if parts.username is not None:  # urllib and urllib3 would not send it.
-            login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-            defaults["Authorization"] = f"Basic {b64encode(login).decode()}"
+        if parts.username is not None:
+            defaults["Authorization"] = basic_authorization(parts)
             self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self.headers = merge_headers(defaults, headers, place)
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from .._streams._loops import run_shielded, running_trio
+from .._urllib import plain_opener
 from ._errors import UnsupportedClientError
 from ._responses import is_a
 
@@ -133,16 +134,8 @@ def _urllib_sender(timeout: float | None) -> Sender:
     from string import punctuation
     from urllib import parse, request
 
-    # With only these handlers it opens no file, follows no redirect, and returns any status.
-    opener = request.OpenerDirector()
+    opener = plain_opener()
     opener.addheaders = [("User-Agent", USER_AGENT)]
-    for handler in (
-        request.ProxyHandler,
-        request.HTTPHandler,
-        request.HTTPSHandler,
-        request.UnknownHandler,
-    ):
-        opener.add_handler(handler())
 
     def send(url: str, headers: dict[str, str], anonymous: bool) -> Any:
         get = request.Request(url, headers=headers)
