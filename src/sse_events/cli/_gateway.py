@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from .._http import IDLE_TIMEOUT
 from .._model import DEFAULT_MAX_FRAME_BYTES
-from ._shell import UsageError, escape, needs_extra, positive_int, seconds
+from ._shell import UsageError, escape, needs_extra, port, positive_int, seconds
 
 MIB = 1024 * 1024
 MIN_DEFAULT_PENDING_BYTES = 256 * MIB
@@ -21,12 +21,6 @@ def _protocol(text: str) -> str:
     if text not in ("chat", "responses"):
         raise argparse.ArgumentTypeError(f"expected chat or responses, not {text!r}")
     return text
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, not {text!r}")
-    return int(text)
 
 
 def _period(text: str) -> float:
@@ -85,7 +79,7 @@ FLAGS = {
     ],
     "clients": [
         Flag("--host HOST", "listen on this address", str, "127.0.0.1"),
-        Flag("--port N", "listen on this port; 0 takes a free one", _port, 4000),
+        Flag("--port N", "listen on this port; 0 takes a free one", port, 4000),
         Flag("--client-token-env NAME", "the variable that holds the clients' token"),
     ],
     "limits": [

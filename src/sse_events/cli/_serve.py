@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import count
 
 from ._capture import HEAD_BYTES, refuse_other_formats
-from ._shell import CommandError, read_chunks, seconds, write
+from ._shell import CommandError, port, read_chunks, seconds, write
 
 EPILOG = """The model's name chooses a fault: cut, reset, stall, silence, error, or a status such as
 429. Any other name gets a whole answer. GET /events is a countdown that hangs up halfway."""
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--port",
         metavar="N",
-        type=_port,
+        type=port,
         default=8080,
         help="listen here, on 127.0.0.1; 0 takes a free port (default: %(default)s)",
     )
@@ -32,12 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=0.05,
         help="wait this long before each frame (default: %(default)s)",
     )
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, not {text!r}")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> None:

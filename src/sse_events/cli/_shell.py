@@ -111,6 +111,12 @@ def seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"expected a port from 0 to 65535, not {text!r}")
+    return int(text)
+
+
 def read_chunks(path: str, response: Response | None = None) -> Iterator[bytes]:
     """The body in a file, or in standard input for "-". No read waits to fill a buffer."""
     with open(0 if path == "-" else path, "rb", buffering=0, closefd=path != "-") as file:
