@@ -94,7 +94,7 @@ class AnthropicReader(AnswerReader):
         return partial(history, self._blocks, self._was_cut())
 
     def _was_cut(self) -> bool:
-        return self._judge.finish_reason not in (None, "stop") and not self._is_paused
+        return self._judge.stopped_short and not self._is_paused
 
     def _is_other(self, kind: str | None) -> bool:
         """A ping, or a type of event that is newer than this reader."""

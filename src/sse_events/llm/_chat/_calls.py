@@ -83,7 +83,7 @@ class ChatCalls(WriterUser):
 
     def close(self) -> None:
         """Close the calls that are whole. One that stops short makes the response incomplete."""
-        said_cut = self._progress.judge.finish_reason not in (None, "stop")
+        said_cut = self._progress.judge.stopped_short
         for state in self._all:
             if not (said_cut and state.call is self._last_output):
                 state.drop_repeats()

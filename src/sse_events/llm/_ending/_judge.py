@@ -66,6 +66,11 @@ class Judge:
         return self.verdict is Reason.UPSTREAM_ERROR
 
     @property
+    def stopped_short(self) -> bool:
+        """Whether the finish reason tells of a limit or a filter."""
+        return self.finish_reason not in (None, "stop")
+
+    @property
     def failure(self) -> Failure | None:
         """What went wrong, once the verdict is that something did."""
         if self.error:
@@ -172,8 +177,7 @@ class Judge:
     def see_terminal(self) -> None:
         """The server says both that the response is over and why."""
         if self.verdict is None:
-            is_complete = self.finish_reason in (None, "stop")
-            self.verdict = Reason.COMPLETED if is_complete else Reason.INCOMPLETE
+            self.verdict = Reason.INCOMPLETE if self.stopped_short else Reason.COMPLETED
             self.saw_terminal = True
 
     def see_half_a_frame_relayed(self, cause: Reason) -> None:
@@ -199,7 +203,7 @@ class Judge:
             if not self.failed and is_name(name := name_of(reason)):
                 self.error_code = name  # Unless the report has a code of its own.
             self.see_error()
-        elif finish and self.finish_reason in (None, "stop"):
+        elif finish and not self.stopped_short:
             self.finish_reason = finish
             if finish != "stop" and self.verdict is Reason.COMPLETED:
                 self.verdict = Reason.INCOMPLETE

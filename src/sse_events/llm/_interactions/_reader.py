@@ -75,7 +75,7 @@ class InteractionsReader(AnswerReader):
                 if step.call.arguments.is_empty and not is_placeholder(step.first_arguments):
                     step.call.arguments.add(step.first_arguments)
                 arguments = step.call.arguments.value()
-                at_the_limit = self._was_cut() and step is self._steps[-1]
+                at_the_limit = self._judge.stopped_short and step is self._steps[-1]
                 if step.call.id in answered:  # An agent's own tools look like the client's.
                     step.was_run = True
                 elif not is_json(arguments) if at_the_limit else is_truncated_json(arguments):
@@ -86,7 +86,7 @@ class InteractionsReader(AnswerReader):
                 characters += self._cite(step, characters)
 
     def history(self, turn: Turn) -> Callable[[], list[Object]]:
-        return partial(history, self._steps, self._was_cut())
+        return partial(history, self._steps, self._judge.stopped_short)
 
     @staticmethod
     def text_history(text: str) -> list[Object]:
@@ -100,9 +100,6 @@ class InteractionsReader(AnswerReader):
             if step.get("type") == "function_call" and "call_id" not in step
             if (id := step["id"]) in outputs
         ]
-
-    def _was_cut(self) -> bool:
-        return self._judge.finish_reason not in (None, "stop")
 
     def _start(self, fields: Fields) -> Step:
         kind, writer = string(fields, "type"), self._writer_off_fast_path()
