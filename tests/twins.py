@@ -49,6 +49,19 @@ async def close(thing):
     await thing.aclose() if hasattr(thing, "aclose") else await settle(thing.close())
 
 
+async def close_during_read(thing, items, pause):
+    """Close `thing` while another thread or task reads `items`, and return what that got."""
+    got = []
+    async with anyio.create_task_group() as tasks:
+        if hasattr(items, "__aiter__"):
+            tasks.start_soon(collect, items, got)
+        else:
+            tasks.start_soon(anyio.to_thread.run_sync, got.extend, items)
+        await anyio.sleep(pause)
+        await close(thing)
+    return got
+
+
 @asynccontextmanager
 async def entered(manager):
     if hasattr(manager, "__aenter__"):

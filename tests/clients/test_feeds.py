@@ -18,7 +18,7 @@ from tests.clients.drivers import ASYNC, SYNC, client, each_client, each_client_
 from tests.clients.server import DROP, HANG, SSE, Reply, http2_heartbeats
 from tests.clients.test_open import PROMPT, promptly
 from tests.clients.test_reconnect import STOP, A, B, following
-from tests.twins import END, close, collect, entered, on_loop, pull
+from tests.twins import END, close, close_during_read, collect, entered, on_loop, pull
 
 each_twin = pytest.mark.parametrize("kind", ["httpx", "httpx asyncio", "httpx trio"])
 
@@ -105,17 +105,10 @@ async def test_a_callback_may_close_the_feed(kind, server, callback):
 @pytest.mark.parametrize("steps", [[A, HANG], [A]], ids=["a read", "a pause"])
 @on_loop
 async def test_another_thread_or_task_ends_a_wait(kind, server, steps):
-    rest = []
     async with following(kind, server.script(Reply(steps)), delay=60) as events:
         await pull(events)
         with promptly():
-            async with anyio.create_task_group() as tasks:
-                if kind in SYNC:
-                    tasks.start_soon(anyio.to_thread.run_sync, rest.extend, events)
-                else:
-                    tasks.start_soon(collect, events, rest)
-                await anyio.sleep(0.05)
-                await close(events)
+            rest = await close_during_read(events, events, 0.05)
     assert (rest, len(server.requests)) == ([], 1)
 
 

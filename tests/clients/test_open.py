@@ -37,7 +37,17 @@ from sse_events.clients import (
 )
 from tests.clients.drivers import ASYNC, SYNC, client, each_client, each_client_but, opener
 from tests.clients.server import DROP, HANG, SSE, Reply, http2_heartbeats, serve_http2
-from tests.twins import END, close, collect, entered, iterate, on_loop, pull, settle
+from tests.twins import (
+    END,
+    close,
+    close_during_read,
+    collect,
+    entered,
+    iterate,
+    on_loop,
+    pull,
+    settle,
+)
 
 A, B, FINAL = b"data: a\n\n", b"data: b\n\n", b"data: [DONE]\n\n"
 PROMPT = 8
@@ -321,16 +331,10 @@ async def test_close_wakes_a_waiting_read(kind, framing, secure, request, caplog
     server = request.getfixturevalue("tls_server" if secure else "server")
     async with opener(kind, request.getfixturevalue("certificate") if secure else None) as open:
         stream = await open(server.script(Reply([A + b"data: cut", HANG], framing=framing)))
-        values, rest = stream.map(until_done, require_done=True), []
+        values = stream.map(until_done, require_done=True)
         assert await pull(values) == "a"
         with promptly():
-            async with anyio.create_task_group() as tasks:
-                if kind in SYNC:
-                    tasks.start_soon(anyio.to_thread.run_sync, rest.extend, values)
-                else:
-                    tasks.start_soon(collect, values, rest)
-                await anyio.sleep(0.03)
-                await close(stream)
+            rest = await close_during_read(stream, values, 0.03)
             assert await texts(await open(server.script(Reply([B])))) == ["b"]
     assert (rest, caplog.records) == ([], [])
 
@@ -449,17 +453,11 @@ async def test_closing_one_http2_stream_spares_the_others(kind):
 async def test_close_ends_a_read_over_http2_by_the_next_chunk(kind):
     with http2_heartbeats(A) as url:
         async with opener(kind, http2=True) as open:
-            stream, rest = await open(url), []
+            stream = await open(url)
             events = stream.events()
             assert (await pull(events)).data == "a"
             with promptly():
-                async with anyio.create_task_group() as tasks:
-                    if kind in SYNC:
-                        tasks.start_soon(anyio.to_thread.run_sync, rest.extend, events)
-                    else:
-                        tasks.start_soon(collect, events, rest)
-                    await anyio.sleep(0.05)
-                    await close(stream)
+                rest = await close_during_read(stream, events, 0.05)
             assert (rest, stream._close) == ([], [])
 
 
