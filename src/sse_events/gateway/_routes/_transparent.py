@@ -19,6 +19,7 @@ from .._errors import RefusalError
 from .._settings import Settings
 from .._transport._body import decompress
 from .._transport._download import Consumer, Download
+from ._compressed import READABLE, CompressedBody
 from ._forwarding import MAX_ERROR_BYTES, MAX_INLINE_BYTES, ForwardingRoute
 from ._headers import BODY_HEADERS, Headers
 from ._model_name import model_name, model_name_near_an_end
@@ -44,6 +45,7 @@ class TransparentRoute(ForwardingRoute):
     _head: bytes | None = None  # The start of the body, until that shows what the body is.
     _is_watched = True
     _screen: Screen | None = None
+    _compressed: CompressedBody | None = None
 
     @staticmethod
     def matches(request: BaseRequest, settings: Settings) -> bool:
@@ -80,19 +82,15 @@ class TransparentRoute(ForwardingRoute):
         if first is None:
             return
         label = response.headers.get("Content-Type", "")
+        # A stored file may look like anything, so a GET is read only where it must be.
+        is_read = is_event_stream(label) or not label or response.method == "POST" or may_leak
         consume: Consumer = reply.write
-        if has_body and response.status == 200 and not download.is_compressed:
-            if is_event_stream(label):
-                self._see_stream(download)
-                consume = self._watch
-            # A stored file may look like anything, so a GET is sniffed only where it must be.
-            elif not label or response.method == "POST" or may_leak:
-                self._head, download.stats = b"", relay.stats
-                consume = partial(self._sniff, download)
+        if has_body and response.status == 200 and is_read:
+            consume = self._reader(download, label)
 
         await reply.start(response.status, headers)
         try:
-            if first and not reply.write(first):
+            if first and not consume(first):
                 await reply.drain()
             while await download.feed(consume):
                 await reply.drain()
@@ -115,6 +113,25 @@ class TransparentRoute(ForwardingRoute):
         )
         await reply.end()
 
+    def _reader(self, download: Download, label: str) -> Consumer:
+        """A consumer that watches the body as it passes it on."""
+        if download.is_compressed and download.encoding not in READABLE:
+            if not self._settings.secrets.values:
+                return self._reply.write
+            message = "The upstream's compression could hide the gateway's key. Only gzip is read."
+            raise RefusalError(502, "bad_encoding", message, detail=download.encoding)
+        read: Consumer = self._watch
+        if is_event_stream(label):
+            self._see_stream(download)
+        else:
+            self._head, download.stats = b"", self._relay.stats
+            read = partial(self._sniff, download)
+        if not download.is_compressed:
+            return read
+        # A capture cannot redact compressed bytes, so it takes the copy.
+        self._compressed, download.tap = CompressedBody(read, self._reply.write, download.tap), None
+        return self._compressed.feed
+
     async def _intercept_error(self, download: Download, headers: Headers) -> bytes | None:
         """Reply, if the body is an error that may quote a secret. If not, return what was read."""
         response, status = download.response, download.response.status
@@ -125,16 +142,16 @@ class TransparentRoute(ForwardingRoute):
         download.tap = tap
         plain: bytes | None = body
         if download.is_compressed:
-            plain, encoding = None, response.headers["Content-Encoding"].lower()
+            plain = None
             with suppress(KeyError, RefusalError):
-                plain = decompress(body, encoding, MAX_ERROR_BYTES)
+                plain = decompress(body, download.encoding, MAX_ERROR_BYTES)
         redacted, is_clean = plain or b"", True
         if status >= 300 or _ERROR_OPENING.match(redacted):
             redacted = self._settings.secrets.redact_bytes(redacted, status)
             error = translate_error(status, redacted)
             self._record.set_error_code(error.code)
             is_clean = (redacted == plain and is_whole) or not self._settings.secrets.values
-        if download.is_compressed:
+        if download.is_compressed and not (is_clean and status == 200):  # `_reader` captures that.
             self._captured("upstream-response", body if is_clean else redacted)
         if is_clean:
             return body
@@ -157,13 +174,13 @@ class TransparentRoute(ForwardingRoute):
         if self._head == b"" and not is_labelled and response.method == "POST":
             self._see_stream(download)  # It may have been cut before it began.
         relay.finish()
-        self._flush_screen()
         # An answer or an error may also have come as one JSON body.
         if record.streaming or relay.stats.protocol or relay.stats.saw_error:
             record.set_stats(relay.stats, streaming=record.streaming)
             self._record_outcome(relay)
-            if record.reason is Reason.TRUNCATED and download.ends_by_closing:
-                raise BrokenStreamError(Reason.TRUNCATED)
+        self._flush_screen()
+        if record.reason is Reason.TRUNCATED and download.ends_by_closing:
+            raise BrokenStreamError(Reason.TRUNCATED)
 
     def _start_screen(self, download: Download, *, is_error: bool = False) -> None:
         if (secrets := self._settings.secrets).values:
@@ -172,7 +189,7 @@ class TransparentRoute(ForwardingRoute):
 
     def _flush_screen(self) -> None:
         if self._screen:
-            self._reply.write(self._screen.flush())
+            self._pass_on(self._screen.flush())
 
     @property
     def _post_path(self) -> str | None:
@@ -190,7 +207,10 @@ class TransparentRoute(ForwardingRoute):
 
     def _watch(self, chunk: bytes) -> bool:
         self._relay.feed(chunk)
-        return self._reply.write(self._screen.feed(chunk) if self._screen else chunk)
+        return self._pass_on(self._screen.feed(chunk) if self._screen else chunk)
+
+    def _pass_on(self, data: bytes) -> bool:
+        return self._compressed.pass_on(data) if self._compressed else self._reply.write(data)
 
     def _sniff(self, download: Download, chunk: bytes) -> bool:
         """Servers mislabel their streams, so the first bytes of a body say what it is."""
@@ -204,4 +224,4 @@ class TransparentRoute(ForwardingRoute):
                 self._is_watched = is_error or (head.startswith(b"{") and self._asks_a_model)
                 if self._is_watched and download.response.content_type == "application/json":
                     self._start_screen(download, is_error=is_error)
-        return self._watch(chunk) if self._is_watched else self._reply.write(chunk)
+        return self._watch(chunk) if self._is_watched else self._pass_on(chunk)

@@ -62,8 +62,8 @@ class Download:
         self.response = response
         self.tap: Callable[[bytes], None] | None = None  # Sees each chunk before the consumer.
         self.stats: Stats | None = None  # Of the relay that the consumer feeds, if it feeds one.
-        encoding = response.headers.get("Content-Encoding", "").lower()
-        self.is_compressed = encoding not in ("", "identity")
+        self.encoding = response.headers.get("Content-Encoding", "").lower()
+        self.is_compressed = self.encoding not in ("", "identity")
         self._content, self._idle_timeout = response.content, idle_timeout
         self._loop = asyncio.get_running_loop()
         self._failure: Reason | None = None
