@@ -15,6 +15,7 @@ from typing import Self
 from .._deadline import Deadline
 from .._http import IDLE_TIMEOUT
 from .._streams._base import report_close_failure
+from .._streams._idle import check_seconds
 from ._ending._outcome import BrokenStreamError, Reason
 from ._passthrough import Passthrough
 from ._reading._stats import Stats
@@ -114,10 +115,9 @@ async def pump(
     not told the client. So `BrokenStreamError` is raised, on which a server breaks the connection
     rather than ending the body cleanly.
     """
-    keepalive_period = inf if keepalive is None else keepalive
-    idle_limit = inf if idle_timeout is None else idle_timeout
-    if not (keepalive_period > 0 and idle_limit > 0):
-        raise ValueError("keepalive and idle_timeout must be above 0, or None")
+    check_seconds("keepalive", keepalive)
+    check_seconds("idle_timeout", idle_timeout)
+    keepalive_period, idle_limit = keepalive or inf, idle_timeout or inf
     clock = asyncio.get_running_loop().time
     async with _Reader(chunks, relay.cancel) as reader:
         stats = getattr(relay, "stats", None) or Stats()
