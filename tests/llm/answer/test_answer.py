@@ -352,7 +352,6 @@ def test_a_stream_that_is_no_llms_is_soon_told_so(payload, count):
         (b"<html>\n\n</html>\n\n", Reason.TRUNCATED, "before an answer began"),
         (sse(b": wait\n\n", DONE), Reason.TRUNCATED, "before an answer began"),
         (sse({"type": "codex.rate_limits"}), Reason.TRUNCATED, "before an answer began"),
-        (sse(encode("ping", event="ping"), *CHAT), Reason.MALFORMED, "The upstream sent"),
         (sse('{"id":"x","choices":[{"de', *CHAT), Reason.MALFORMED, "The upstream sent"),
         (sse({"choices": 7}, *CHAT), Reason.MALFORMED, "The upstream sent"),
     ],

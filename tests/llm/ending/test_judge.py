@@ -143,6 +143,21 @@ def test_a_request_for_an_answer_that_brings_none_was_cut(protocol, body):
     assert verdict(protocol.name, body) is CUT
 
 
+@each_protocol
+@pytest.mark.parametrize(
+    "beat",
+    [b"data: ping\n\n", b"data: Keep-Alive\r\n\r\n", b"event: ping\ndata: 2026-01-01 10:00\n\n"],
+)
+def test_a_heartbeat_in_plain_text_neither_spoils_nor_moves_an_answer(protocol, beat):
+    half = beat + protocol.opening + protocol.text("a")
+    assert verdict(protocol.name, half, beat, protocol.ending()) is WHOLE
+    assert verdict(protocol.name, half, beat) is CUT
+    (relay := Passthrough()).feed(half)
+    before = relay.stats.progress_frames
+    relay.feed(beat)
+    assert (relay.stats.progress_frames, relay.stats.malformed_cause) == (before, None)
+
+
 def test_claude_on_vertex_is_asked_for_an_answer():
     assert Watcher("/v1/projects/p/models/claude:streamRawPredict?x=1").end().reason is CUT
 

@@ -24,7 +24,7 @@ from .._json._codec import BOM, NotJSONError, is_json, loads
 from .._json._wire import Wire
 from ._fast_path import FastPath, FastPathRule
 from ._progress import Progress
-from ._protocol import Protocol
+from ._protocol import Protocol, is_heartbeat
 from ._recognition import Recogniser
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
@@ -260,7 +260,7 @@ class PayloadReader:
             self.stats.stopped_watching, self.stats.progress_frames = True, None
 
     def _read_data(self, data: bytes, event: str | None) -> Any:
-        """Count an event, and return its payload, which is None if it is blank."""
+        """Count an event, and return its payload, which is None if it is blank or a heartbeat."""
         stats, progress, judge = self.stats, self.progress, self._judge
         stats.frames += 1
         if not stats.events:
@@ -273,12 +273,12 @@ class PayloadReader:
             if word:
                 judge.see_done(self.protocol.ends_with_done)
         elif self.protocol is _UNKNOWN:
-            payload = self._read_unknown(data)
+            payload = self._read_unknown(data, event)
         else:
             try:
                 payload = loads(data, self.protocol.decoder)
             except NotJSONError as error:
-                payload = self._see_not_json(error, event)
+                payload = self._see_not_json(error, data, event)
             except ValidationError as error:
                 payload, named = self._decode_wrong_shape(data, event, error)
             else:
@@ -318,11 +318,11 @@ class PayloadReader:
             self._json_body = frame.raw
         self.stats.progress_frames = 0 if protocol or recogniser.is_answer else None
 
-    def _read_unknown(self, data: bytes) -> Any:
+    def _read_unknown(self, data: bytes, event: str | None) -> Any:
         try:
             outline = loads(data, OUTLINE)
         except ValueError as error:
-            return NotJSON(cause_of(error))
+            return None if is_heartbeat(event, data) else NotJSON(cause_of(error))
         self.stats.json_events += 1
         if reports_error(outline, data, self._is_llm):
             self._judge.see_error()
@@ -358,7 +358,7 @@ class PayloadReader:
         try:
             outline = loads(data, self.protocol.outline)
         except (NotJSONError, ValidationError) as error:  # Or a number that no float holds.
-            return self._see_not_json(error, event), None
+            return self._see_not_json(error, data, event), None
         self.stats.json_events += 1
         if reports_error(outline, data, is_llm=True):
             self._judge.see_error()
@@ -367,8 +367,10 @@ class PayloadReader:
         named = self.protocol.see_wrong_shape(self.progress, outline, kind)
         return WrongShape(outline, cause_of(mismatch)), named
 
-    def _see_not_json(self, error: Exception, event: str | None) -> NotJSON:
-        """An error event may be plain text. Any other data that is not JSON is malformed."""
+    def _see_not_json(self, error: Exception, data: bytes, event: str | None) -> NotJSON | None:
+        """A heartbeat or an error may be plain text. Any other such data is malformed."""
+        if event != "error" and is_heartbeat(event, data):
+            return None
         cause = cause_of(error)
         if self._judge.verdict is None and event != "error":
             self.see_malformed(cause)

@@ -15,6 +15,11 @@ HEARTBEATS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")  # A
 WHITE_SPACE = " \t\n\r"  # As the fast path counts it.
 
 
+def is_heartbeat(event: str | None, data: bytes) -> bool:
+    """Whether an event's name says so, or its data is only such a name."""
+    return event in HEARTBEATS or data[:16].decode(errors="replace").strip().lower() in HEARTBEATS
+
+
 def _nothing(*arguments: object) -> Any:
     return None
 
