@@ -158,6 +158,26 @@ def test_a_heartbeat_in_plain_text_neither_spoils_nor_moves_an_answer(protocol, 
     assert (relay.stats.progress_frames, relay.stats.malformed_cause) == (before, None)
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        b"event: ping\ndata: {}\n" + sse(A),
+        b"event: ping\ndata: 10:00\n" + sse(A),
+        b"data: ping\n" + sse(A),
+        b"data: ping" + b" " * 40 + b"failed\n\n",
+        b"event: delta\ndata: ping\n\n",
+    ],
+)
+def test_what_only_begins_as_a_heartbeat_is_not_dropped_in_silence(frame):
+    readers, relays = verdicts("chat", [sse(A), frame, sse(STOP, DONE)])
+    assert Reason.MALFORMED in readers & relays
+
+
+def test_an_error_whose_text_is_ping_is_an_error():
+    frame = b"event: error\ndata: ping\n\n"
+    assert verdict("chat", frame, sse(A, STOP, DONE)) is Reason.UPSTREAM_ERROR
+
+
 def test_claude_on_vertex_is_asked_for_an_answer():
     assert Watcher("/v1/projects/p/models/claude:streamRawPredict?x=1").end().reason is CUT
 

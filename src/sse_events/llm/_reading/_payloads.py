@@ -24,7 +24,7 @@ from .._json._codec import BOM, NotJSONError, is_json, loads
 from .._json._wire import Wire
 from ._fast_path import FastPath, FastPathRule
 from ._progress import Progress
-from ._protocol import Protocol, is_heartbeat
+from ._protocol import Protocol, is_plain_heartbeat
 from ._recognition import Recogniser
 from ._stats import MAX_TYPE_BYTES, MAX_TYPES, Stats, clip
 
@@ -322,7 +322,7 @@ class PayloadReader:
         try:
             outline = loads(data, OUTLINE)
         except ValueError as error:
-            return None if is_heartbeat(event, data) else NotJSON(cause_of(error))
+            return None if is_plain_heartbeat(event, data) else NotJSON(cause_of(error))
         self.stats.json_events += 1
         if reports_error(outline, data, self._is_llm):
             self._judge.see_error()
@@ -369,7 +369,7 @@ class PayloadReader:
 
     def _see_not_json(self, error: Exception, data: bytes, event: str | None) -> NotJSON | None:
         """A heartbeat or an error may be plain text. Any other such data is malformed."""
-        if event != "error" and is_heartbeat(event, data):
+        if is_plain_heartbeat(event, data):
             return None
         cause = cause_of(error)
         if self._judge.verdict is None and event != "error":

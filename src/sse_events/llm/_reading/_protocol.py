@@ -15,9 +15,12 @@ HEARTBEATS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")  # A
 WHITE_SPACE = " \t\n\r"  # As the fast path counts it.
 
 
-def is_heartbeat(event: str | None, data: bytes) -> bool:
-    """Whether an event's name says so, or its data is only such a name."""
-    return event in HEARTBEATS or data[:16].decode(errors="replace").strip().lower() in HEARTBEATS
+def is_plain_heartbeat(event: str | None, data: bytes) -> bool:
+    """Whether an event is named as one, or has no name and only such a word as its data."""
+    if event is None or event == "message":
+        return len(data) < 32 and data.decode(errors="replace").strip().lower() in HEARTBEATS
+    # If a heartbeat lacks its blank line, the next payload becomes part of its data.
+    return event.lower() in HEARTBEATS and b"{" not in data
 
 
 def _nothing(*arguments: object) -> Any:

@@ -9,7 +9,7 @@ from .._ending._failure import Failure
 from .._ending._outcome import Reason
 from .._json._codec import BOM, is_blank, loads
 from .._json._sparse import Head, scalars
-from ._protocol import HEARTBEATS, Protocol, is_heartbeat
+from ._protocol import HEARTBEATS, Protocol, is_plain_heartbeat
 
 # This many events may come before one that shows the protocol. Heartbeats do not count.
 MAX_UNKNOWN_EVENTS = 16
@@ -70,7 +70,8 @@ class Recogniser:
     def _see_unknown(self, outline: Any, data: bytes, event: str | None) -> None:
         fields = outline if isinstance(outline, dict) else {}
         is_empty = event in (None, "message") and is_blank(data)
-        if is_empty or is_heartbeat(event, data) or fields.get("type") in HEARTBEATS:
+        is_named = event in HEARTBEATS or fields.get("type") in HEARTBEATS
+        if is_empty or is_named or is_plain_heartbeat(event, data):
             return
         self._unknown_events += 1
         is_report = (
