@@ -30,13 +30,16 @@ def until_cut(gateway):
 
 
 @pytest.mark.parametrize("flags", [(), KEYED], ids=["no key", "a key"])
-@pytest.mark.parametrize("way", ["gzip", "deflate", "a gzip file for each part"])
+@pytest.mark.parametrize("way", ["gzip", "deflate", "raw deflate", "a gzip file for each part"])
 def test_each_part_goes_on_at_once_as_it_came_and_is_watched(gateway_with, upstream, flags, way):
-    pack = {"gzip": flushing(), "deflate": flushing(15)}.get(way, gzip.compress)
+    wbits = {"gzip": 31, "deflate": 15, "raw deflate": -15}.get(way)
+    pack, encoding = flushing(wbits) if wbits else gzip.compress, "gzip"
+    if "deflate" in way:
+        encoding = "deflate"
     parts = [pack(part) for part in (Chat.opening, Chat.text(KEY), Chat.ending())]
 
     def script(turn):
-        turn.start(headers=[*SSE, ("Content-Encoding", "deflate" if way == "deflate" else "gzip")])
+        turn.start(headers=[*SSE, ("Content-Encoding", encoding)])
         for part in parts:
             turn.send(part)
             upstream.wait_for("read")
@@ -102,28 +105,70 @@ def test_a_capture_has_the_unpacked_stream_without_the_key(upstream, tmp_path):
     assert captured.read_bytes() == Chat.opening + ERROR.replace(KEY.encode(), b"[redacted]")
 
 
-def test_heartbeats_do_not_keep_an_answer_open(gateway_with, upstream):
+@pytest.mark.parametrize("status", [200, 401])
+def test_no_capture_holds_a_clients_key_in_compressed_form(upstream, tmp_path, status):
+    body = gzip.compress(ERROR, compresslevel=0)  # The key can be read in it.
+    upstream.plays(lambda turn: turn.stream(body, status=status, headers=SSE + GZIP))
+    with Gateway(upstream.url, "--capture", str(tmp_path)) as gateway:
+        gateway.process.stderr.readline()
+        assert gateway.post(TRANSPARENT, headers=[("X-Api-Key", KEY)]).body == body
+        gateway.log()
+        eventually(lambda: [file for file in tmp_path.glob("*/log.json") if file.stat().st_size])
+    saved = b"".join(file.read_bytes() for file in tmp_path.glob("*/*"))
+    assert b"Bad key [redacted]" in saved
+    assert KEY.encode() not in saved
+    assert body[:4] not in saved
+
+
+@pytest.mark.parametrize("label", ["text/event-stream", "application/json"])
+def test_heartbeats_do_not_keep_an_answer_open(gateway_with, upstream, label):
     def script(turn):
         pack = flushing()
-        turn.start(pack(Chat.opening), headers=SSE + GZIP)
+        turn.start(pack(Chat.opening), headers=[("Content-Type", label), *GZIP])
         for _ in range(1000):
             turn.send(pack(b": alive\n\n"))
             time.sleep(0.02)
 
-    gateway = gateway_with(*HASTY)
+    gateway = gateway_with(*HASTY, *KEYED)
     upstream.plays(script)
     assert until_cut(gateway).startswith(Chat.opening)
     assert gateway.ended() == (504, "timeout")
 
 
-@pytest.mark.parametrize(("end", "reason"), [(b"", "truncated"), (b"not gzip", "broken")])
-def test_half_an_answer_is_no_success(gateway, upstream, end, reason):
-    body = gzip.compress(Chat.opening + Chat.text("Hel")) + end
-    upstream.plays(
-        lambda turn: (turn.head(200, SSE + GZIP), turn.wfile.write(body), turn.hang_up())
-    )
+def test_half_an_answer_is_no_success(gateway, upstream):
+    def script(turn):
+        turn.head(200, SSE + GZIP)
+        turn.wfile.write(gzip.compress(Chat.opening))
+        turn.hang_up()
+
+    upstream.plays(script)
+    assert until_cut(gateway) == Chat.opening
+    assert gateway.ended() == (502, "truncated")
+
+
+def test_what_is_corrupt_goes_on_only_if_there_is_no_secret(gateway_with, upstream):
+    body = gzip.compress(whole(Chat)) + b"\xff" * 9
+    upstream.plays(lambda turn: turn.stream(body, headers=SSE + GZIP))
+    plain, keyed = gateway_with(), gateway_with(*KEYED)
+    assert (plain.post(TRANSPARENT).body, until_cut(keyed)) == (body, b"")
+    assert plain.ended() == (200, "completed")
+    keyed.log()
+
+
+@pytest.mark.slow
+def test_empty_blocks_inside_a_frame_are_not_held_without_limit(gateway_with, upstream):
+    start, empty = flushing()(Chat.opening + b"data: {"), b"\0\0\0\xff\xff" * 200_000
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.stream(start, *[empty] * 100, headers=SSE + GZIP))
     until_cut(gateway)
-    assert gateway.ended() == (502, reason)
+    assert gateway.ended() == (502, "size_limit")
+
+
+def test_an_encoding_that_is_no_compression_hides_nothing(gateway_with, upstream):
+    gateway, headers = gateway_with(*KEYED), [*SSE, ("Content-Encoding", "UTF-8")]
+    upstream.plays(lambda turn: turn.stream(ERROR, headers=headers))
+    assert gateway.post(TRANSPARENT).body == ERROR.replace(KEY.encode(), b"[redacted]")
+    gateway.log()
 
 
 @pytest.mark.parametrize("encoding", ["br", "zstd"])

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import zlib
 
 import pytest
 
@@ -84,8 +85,12 @@ def test_a_transparent_error_loses_only_the_key(gateway_with, upstream, status, 
 
 @pytest.mark.parametrize(
     ("body", "headers"),
-    [(b"x" * 2_000_000 + KEY.encode(), JSON), (refusal(), [("Content-Encoding", "br")])],
-    ids=["too-long", "unknown-compression"],
+    [
+        (b"x" * 2_000_000 + KEY.encode(), JSON),
+        (refusal(), [("Content-Encoding", "br")]),
+        (zlib.compress(b" ") + zlib.compress(refusal()), [("Content-Encoding", "deflate")]),
+    ],
+    ids=["too-long", "unknown-compression", "compressed-in-two-parts"],
 )
 def test_an_error_that_cannot_be_read_whole_keeps_its_status(gateway_with, upstream, body, headers):
     gateway = gateway_with(*KEYED)
@@ -149,13 +154,34 @@ def test_an_error_in_a_200_is_redacted_on_any_path(
     gateway.log()
 
 
+@pytest.mark.parametrize(
+    ("status", "label", "body"),
+    [
+        (200, "text/plain", refusal()),
+        (200, "application/problem+json", refusal()),
+        (202, "application/json", refusal()),
+        (201, "text/event-stream", b"data: " + refusal() + b"\n\n"),
+        (200, "text/event-stream", b"data: " + refusal(KEY + "x" * 2_000_000) + b"\n\n"),
+        (200, "text/event-stream", Chat.opening + b"data: ping\ndata: " + refusal() + b"\n\n"),
+    ],
+    ids=["as-text", "as-a-problem", "accepted", "created", "long", "joined-to-a-heartbeat"],
+)
+def test_an_error_that_comes_as_a_success_is_redacted_in_any_form(
+    gateway_with, upstream, status, label, body
+):
+    gateway = gateway_with(*KEYED)
+    upstream.plays(lambda turn: turn.stream(body, status=status, headers=[("Content-Type", label)]))
+    assert gateway.post(TRANSPARENT).body == body.replace(KEY.encode(), b"[redacted]")
+    gateway.log()
+
+
 @pytest.mark.parametrize("status", [200, 401])
 def test_a_compressed_error_is_redacted_for_the_client_and_the_capture(upstream, tmp_path, status):
     upstream.plays(lambda turn: turn.reply(gzip.compress(refusal()), status, GZIPPED))
     with Gateway(upstream.url, *KEYED, "--capture", str(tmp_path)) as gateway:
         gateway.process.stderr.readline()
         response = gateway.post(TRANSPARENT)
-        gateway.log()
+        assert gateway.ended()[1] == "upstream_error"
         eventually(lambda: [file for file in tmp_path.glob("*/log.json") if file.stat().st_size])
     [captured] = tmp_path.glob("*/upstream-response.body")
     assert response.status == status

@@ -24,7 +24,9 @@ class Screen:
             return chunk
         held, start = self._held, max(len(self._held) - 2, 0)
         held += chunk
-        if len(held) > MAX_ERROR_BYTES or held.isspace():  # White space alone is a heartbeat.
+        # A frame waits until the relay has judged it, which is at its own limit at the latest.
+        is_long = len(held) > MAX_ERROR_BYTES and self._has_failed()
+        if is_long or held.isspace():  # White space alone is a heartbeat.
             return self.flush()
         ends = (at + len(end) for end in _BLANK_LINES if (at := held.rfind(end, start)) >= 0)
         return self.flush(max(ends, default=0))
@@ -39,5 +41,5 @@ class Screen:
 
     def _has_failed(self) -> bool:
         stats, outcome = self._relay.stats, self._relay.outcome
-        is_error = self._is_error or stats.saw_error
+        is_error = self._is_error or stats.saw_error or bool(stats.malformed_cause)
         return is_error or stats.stopped_watching or bool(outcome and outcome.message)

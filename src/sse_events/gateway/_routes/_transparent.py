@@ -73,11 +73,13 @@ class TransparentRoute(ForwardingRoute):
     async def _respond(self, download: Download, headers: Headers) -> None:
         response, record, reply, relay = download.response, self._record, self._reply, self._relay
         has_body = response.method != "HEAD" and response.status != 304
-        may_leak = (
-            bool(self._settings.secrets.values) and response.content_type == "application/json"
-        )
+        has_secrets = bool(self._settings.secrets.values)
+        may_leak = has_secrets and response.content_type.endswith("json")
+        is_packed_json = may_leak and download.is_compressed and "Content-Length" in headers
+        if download.is_compressed:  # A capture could not redact these bytes.
+            download.tap = reply.tap = None
         first: bytes | None = b""
-        if has_body and (response.status >= 300 or (may_leak and download.is_compressed)):
+        if has_body and (response.status >= 300 or is_packed_json):
             first = await self._intercept_error(download, headers)
         if first is None:
             return
@@ -85,7 +87,8 @@ class TransparentRoute(ForwardingRoute):
         # A stored file may look like anything, so a GET is read only where it must be.
         is_read = is_event_stream(label) or not label or response.method == "POST" or may_leak
         consume: Consumer = reply.write
-        if has_body and response.status == 200 and is_read:
+        is_success = response.status == 200 or (has_secrets and response.status in (201, 202, 203))
+        if has_body and is_success and is_read:
             consume = self._reader(download, label)
 
         await reply.start(response.status, headers)
@@ -115,10 +118,11 @@ class TransparentRoute(ForwardingRoute):
 
     def _reader(self, download: Download, label: str) -> Consumer:
         """A consumer that watches the body as it passes it on."""
+        has_secrets = bool(self._settings.secrets.values)
         if download.is_compressed and download.encoding not in READABLE:
-            if not self._settings.secrets.values:
+            if not has_secrets:
                 return self._reply.write
-            message = "The upstream's compression could hide the gateway's key. Only gzip is read."
+            message = "The upstream's compression is not gzip or deflate, so it could hide a key."
             raise RefusalError(502, "bad_encoding", message, detail=download.encoding)
         read: Consumer = self._watch
         if is_event_stream(label):
@@ -128,18 +132,19 @@ class TransparentRoute(ForwardingRoute):
             read = partial(self._sniff, download)
         if not download.is_compressed:
             return read
-        # A capture cannot redact compressed bytes, so it takes the copy.
-        self._compressed, download.tap = CompressedBody(read, self._reply.write, download.tap), None
+
+        def read_copy(plain: bytes) -> bool:
+            if self._capture:
+                self._capture.append("upstream-response", plain)
+            return read(plain)
+
+        self._compressed = CompressedBody(read_copy, self._reply.write, has_secrets=has_secrets)
         return self._compressed.feed
 
     async def _intercept_error(self, download: Download, headers: Headers) -> bytes | None:
         """Reply, if the body is an error that may quote a secret. If not, return what was read."""
-        response, status = download.response, download.response.status
-        tap = download.tap
-        if download.is_compressed:
-            download.tap = None  # A capture cannot redact compressed bytes.
+        status = download.response.status
         body, is_whole = await self._read_error(download)
-        download.tap = tap
         plain: bytes | None = body
         if download.is_compressed:
             plain = None
@@ -151,11 +156,12 @@ class TransparentRoute(ForwardingRoute):
             error = translate_error(status, redacted)
             self._record.set_error_code(error.code)
             is_clean = (redacted == plain and is_whole) or not self._settings.secrets.values
-        if download.is_compressed and not (is_clean and status == 200):  # `_reader` captures that.
-            self._captured("upstream-response", body if is_clean else redacted)
+        if download.is_compressed and not (is_clean and status < 300):  # `_reader` captures that.
+            self._captured("upstream-response", redacted)
         if is_clean:
             return body
-        self._record.set_outcome(status, Reason.COMPLETED if response.ok else Reason.UPSTREAM_ERROR)
+        reason = Reason.COMPLETED if 300 <= status < 400 else Reason.UPSTREAM_ERROR
+        self._record.set_outcome(502 if status < 300 else status, reason)
         # What could not be read could not be redacted, so only its message goes on.
         is_read = is_whole and plain is not None
         label = headers.get("Content-Type", "text/plain") if is_read else "application/json"
@@ -222,6 +228,8 @@ class TransparentRoute(ForwardingRoute):
                 self._head = download.stats = None
                 is_error = bool(_ERROR_OPENING.match(head))
                 self._is_watched = is_error or (head.startswith(b"{") and self._asks_a_model)
-                if self._is_watched and download.response.content_type == "application/json":
+                # Lines of JSON under another label may be a stream, which must not be held.
+                is_one_value = download.response.content_type == "application/json"
+                if is_error or (self._is_watched and is_one_value):
                     self._start_screen(download, is_error=is_error)
         return self._watch(chunk) if self._is_watched else self._pass_on(chunk)

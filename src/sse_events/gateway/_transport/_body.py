@@ -31,10 +31,17 @@ def _read(file: BufferedIOBase, size: int) -> bytes:
     return plain.getvalue()
 
 
+def _inflate(body: bytes, size: int) -> bytes:
+    plain = (decoder := zlib.decompressobj()).decompress(body, size)
+    if decoder.unused_data:
+        raise zlib.error("more follows the end")
+    return plain
+
+
 # Each stops at `size` bytes of output, however much the input would make.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
     "gzip": lambda body, size: _read(gzip.GzipFile(fileobj=BytesIO(body)), size),
-    "deflate": lambda body, size: zlib.decompressobj().decompress(body, size),
+    "deflate": _inflate,
     "zstd": lambda body, size: _read(zstd.ZstdFile(BytesIO(body)), size),
 }
 

@@ -6,6 +6,7 @@ reads wake the task, which takes them a slice at a time, so that no stream keeps
 """
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,8 @@ Consumer = Callable[[bytes], bool]
 
 # After a stream's last event, how long the body may take to end so that its connection is reused.
 LINGER_SECONDS = 0.25
+# Some servers put a word such as utf-8 in Content-Encoding, which clients ignore.
+_COMPRESSION = re.compile(r"gzip|deflate|zstd|compress|\bbr\b")
 _SLICE_BYTES = 32 * 1024
 _SMALL_READ_BYTES = 8 * 1024  # Too few to make aiohttp pause, so one read takes all that came.
 
@@ -63,7 +66,7 @@ class Download:
         self.tap: Callable[[bytes], None] | None = None  # Sees each chunk before the consumer.
         self.stats: Stats | None = None  # Of the relay that the consumer feeds, if it feeds one.
         self.encoding = response.headers.get("Content-Encoding", "").lower()
-        self.is_compressed = self.encoding not in ("", "identity")
+        self.is_compressed = bool(_COMPRESSION.search(self.encoding))
         self._content, self._idle_timeout = response.content, idle_timeout
         self._loop = asyncio.get_running_loop()
         self._failure: Reason | None = None
