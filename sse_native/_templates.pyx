@@ -533,7 +533,7 @@ cdef class FastPath:
         self.taken += 1
         stats = self._stats
         cdef dict counts = read(stats, self._event_types)
-        # The three counts are usually equal. They then share one new int, which saves allocations.
+        # These counts are usually equal. They then share one new int, which saves allocations.
         before = read(stats, self._events)
         after = before + 1
         write(stats, self._events, after)
@@ -542,7 +542,8 @@ cdef class FastPath:
         count = read(stats, self._frames)
         write(stats, self._frames, after if count is before else count + 1)
         kind = template.event_type
-        counts[kind] = counts.get(kind, 0) + 1  # The caller may have cleared them.
+        count = counts.get(kind, 0)  # The caller may have cleared them.
+        counts[kind] = after if count is before else count + 1
         if template.skipped:
             stats.skipped += template.skipped
         if template.has_progress or (

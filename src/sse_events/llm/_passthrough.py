@@ -25,11 +25,11 @@ class Passthrough(Relay):
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._watcher = Watcher(path, max_frame_bytes, max_line_bytes, clock)
-        self._take = self._watcher.take
+        self._fast = self._watcher.fast
         self.stats = self._watcher.stats
 
     def feed(self, chunk: bytes) -> bytes:
-        if not self._take(chunk):
+        if not self._fast.feed(chunk):
             self._watcher.read(chunk)
         return chunk
 

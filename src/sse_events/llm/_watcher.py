@@ -30,7 +30,7 @@ class Watcher:
         self._payloads = PayloadReader(self._recogniser, max_frame_bytes, max_line_bytes, clock)
         self._judge = self._payloads.progress.judge
         self.stats = self._payloads.stats
-        self.take = self._payloads.fast.feed  # Takes most chunks, for the cost of no Python call.
+        self.fast = self._payloads.fast  # Its `feed` takes most chunks, with no Python call.
 
     @property
     def is_answer(self) -> bool:
@@ -53,11 +53,11 @@ class Watcher:
         return self._recogniser.explain(failure) if failure and self.is_answer else None
 
     def feed(self, chunk: bytes) -> None:
-        if not self.take(chunk):
+        if not self.fast.feed(chunk):
             self.read(chunk)
 
     def read(self, chunk: bytes) -> None:
-        """As `feed`, for a chunk that `take` declined."""
+        """As `feed`, for a chunk that `fast` declined."""
         payloads = self._payloads
         for payload, frame in payloads.feed(chunk):
             payloads.learn(payload, frame, payloads.protocol.watching)

@@ -52,7 +52,7 @@ class Guard:
         if self._has_failed:
             self._idle_seconds += waited
             return self._after_failure(chunk)
-        if not watcher.take(chunk):
+        if not watcher.fast.feed(chunk):
             self._read(chunk)
             if watcher.failure:
                 self._has_failed, self._idle_seconds = True, 0.0
