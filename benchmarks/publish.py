@@ -1,7 +1,7 @@
 """Take the figures of docs/performance.md: `python benchmarks/publish.py RECORDINGS`.
 
-Rewrites that page's tables, docs/bench.json and docs/bench.svg, in about ten minutes. Progress goes
-to standard error. It needs Linux, nginx, and the extras [real] and [load].
+Rewrites that page's tables, docs/bench.json and docs/bench.svg, in about half an hour. Progress
+goes to standard error. It needs Linux, nginx, and the extras [real] and [load].
 """
 
 import argparse
@@ -12,19 +12,22 @@ import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 from time import monotonic
 
 import chart
 import live_libraries
 
 from sse_events.bench import SUITES, _captures, _live, _sockets
-from sse_events.bench._race import MIN_ROUNDS
+from sse_events.bench._race import MIN_ROUNDS, Result
 from sse_events.bench._report import report
 from sse_events.cli._bench import capture_suites, find_captures
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
 SCRIPTS = ["gateway_load"]
+# The README quotes these. A machine's speed drifts, so each is run several times, minutes apart.
+HEADLINES, RUNS = ["live-full", "parsers"], 3
 
 CALLS = {
     "async openai create()": "Async openai, `create(stream=True)`",
@@ -73,6 +76,21 @@ def suites(recordings):
         *(replace(each, seconds=0.05) for each in on_every),
     ]
     return {suite.name: suite for suite in found}
+
+
+def median_of(suite, runs):
+    """Each workload's results, from the run in which our first contender has its median ratio."""
+
+    def ratio(results):
+        return next(result.ratio or 0 for result in results if not result.peer)
+
+    results = []
+    for workload in dict.fromkeys(row["workload"] for row in runs[0]["results"]):
+        races = [[Result(**r) for r in run["results"] if r["workload"] == workload] for run in runs]
+        middle = median_low(map(ratio, races))
+        results += next(race for race in races if ratio(race) == middle)
+    rows = [result._asdict() for result in results]
+    return runs[0] | {"results": rows, "summary": suite.summarize(results)}
 
 
 def run_script(name):
@@ -254,12 +272,16 @@ def main():
     run = {"machine": {}, "versions": {}, "suites": {}, "scripts": {}}
     if args.only is not None:
         run |= json.loads(path.read_bytes())
-    for name in chosen:
+    earlier = {name: [] for name in HEADLINES if name in chosen}
+    for name in [*chosen, *[*earlier] * (RUNS - 1)]:
         started = monotonic()
         if name in SCRIPTS:
             run["scripts"][name] = run_script(name)
         else:
             part = report([known[name]], None, show)
+            if name in earlier:
+                earlier[name].append(part["suites"][name])
+                part["suites"][name] = median_of(known[name], earlier[name])
             if name in ONLY_SUMMARY:
                 part["suites"][name]["results"] = []
             for key, values in part.items():
