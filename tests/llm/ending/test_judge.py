@@ -131,6 +131,15 @@ def test_a_finish_reason_that_is_repeated_moves_the_answer_once():
     check_parity(Passthrough, [two, *[candidate(finishReason="STOP")] * 3])
 
 
+@pytest.mark.parametrize("later", ["", " "])
+@pytest.mark.parametrize(
+    "calls", [str, lambda text: [{"arguments": text}]], ids=["a string", "with no function"]
+)
+def test_calls_of_an_odd_shape_move_the_answer_only_while_they_have_text(calls, later):
+    frames = [sse(chunk(tool_calls=calls(text))) for text in ("a", "b", "c", later, later)]
+    check_parity(Passthrough, frames)
+
+
 def test_message_stop_does_not_stand_in_for_a_promised_stop_reason():
     start = named("message_start", message={"type": "message", "stop_reason": None})
     block = named("content_block_start", index=0, content_block={"type": "text", "text": "a"})

@@ -127,9 +127,13 @@ CHAT_SHAPE = Shape(_ROLES)
 CHAT_LOGPROBS_SHAPE = Shape({**_ROLES, "choices.delta.content": "text"})
 # To a watcher, one call's arguments are as good as another's.
 WATCHED_CHAT_SHAPE = Shape(
-    all_fixed(WatchedChunk)
-    | _TEXT_ROLES
-    | {"choices.delta.tool_calls": "free", "choices.text": "text"}
+    {
+        **all_fixed(WatchedChunk),
+        **_TEXT_ROLES,
+        **{f"choices.delta.tool_calls.{path}": "free" for path in ("index", "id", "function.name")},
+        "choices.delta.tool_calls": "fixed",
+        "choices.text": "text",
+    }
 )
 
 
