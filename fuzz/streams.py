@@ -75,6 +75,11 @@ CHAT = [
         call(0, "c", None, "{}"),
         chunk("stop"),
     ],
+    [
+        *(chunk(content="a", choice={"index": index}) for index in (0, 1, 1, 0)),
+        *(chunk("stop", choice={"index": index}) for index in (1, 0)),
+        chunk(top={"choices": [], "usage": USAGE}),
+    ],
     [chunk(content="a"), {"type": "ping"}, {"error": ERROR}],
     [json.dumps(chunk("stop", choice={"delta": None, "message": WHOLE})).encode()],
 ]

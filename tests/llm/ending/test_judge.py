@@ -8,6 +8,7 @@ import pytest
 from sse_events import Stream
 from sse_events.llm import AnswerError, AnswerStream, ChatToResponses, Passthrough, Reason
 from sse_events.llm._watcher import Watcher
+from tests.llm import answer_parity
 from tests.llm.answer.protocols import (
     Anthropic,
     Chat,
@@ -138,6 +139,24 @@ def test_a_finish_reason_that_is_repeated_moves_the_answer_once():
 def test_calls_of_an_odd_shape_move_the_answer_only_while_they_have_text(calls, later):
     frames = [sse(chunk(tool_calls=calls(text))) for text in ("a", "b", "c", later, later)]
     check_parity(Passthrough, frames)
+
+
+def test_a_return_to_an_earlier_choice_is_seen_among_calls_that_interleave():
+    piece = {"function_call": {"name": "f", "arguments": "{}"}}
+    body = sse(*(chunk(choice={"index": index}, **piece) for index in (0, 1, 0, 0)))
+    answer_parity.check_parity(body)
+    with pytest.raises(AnswerError, match="several choices"):
+        AnswerStream(Stream([body])).answer()
+
+
+def test_choices_that_share_their_chunks_and_their_text_must_each_finish():
+    both = A | {"choices": [A["choices"][0] | {"index": index} for index in (0, 1)]}
+    opening = chunk(content="a")
+    frames = [*map(sse, (opening, both, both, chunk("stop", choice={"index": 1}), COUNTED))]
+    check_parity(Passthrough, frames)
+    relay = Passthrough()
+    run(relay, *frames)
+    assert relay.outcome.reason is CUT
 
 
 def test_message_stop_does_not_stand_in_for_a_promised_stop_reason():

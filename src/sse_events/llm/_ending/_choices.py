@@ -10,13 +10,14 @@ class Choices:
     there are several choices.
     """
 
-    __slots__ = ("_finished", "_open", "_went_on", "are_several", "is_settled", "last")
+    __slots__ = ("_finished", "_open", "_went_on", "are_several", "has_moved", "is_settled", "last")
 
     def __init__(self) -> None:
         self.are_several = False
         self.is_settled = False  # A choice has finished for the first time, with no output since.
         self._open = self._finished = 0
         self.last = 0  # The index of the latest output.
+        self.has_moved = False  # The output before it had another index.
         self._went_on = False  # Output followed its own choice's finish reason.
 
     @property
@@ -31,6 +32,7 @@ class Choices:
             self.are_several |= self._finished != bit
         self.are_several |= index < self.last
         self._open |= bit
+        self.has_moved = index != self.last
         self.last, self.is_settled = index, False
 
     def finish(self, index: int) -> bool:

@@ -82,7 +82,7 @@ class Judge:
     def is_steady(self) -> bool:
         """Whether more frames like the last could change nothing here, so may go unread."""
         is_waiting = self._usage is _CLOSING or self.restarts.suspect or self.choices.is_settled
-        return not (self.verdict or is_waiting)
+        return not (self.verdict or is_waiting or self.choices.has_moved)
 
     def raise_if_failed(self) -> None:
         if self.verdict in FAILURES and (failure := self.failure):
@@ -117,7 +117,7 @@ class Judge:
             self.movement |= TEXT
         elif choices.is_settled:
             return  # White space after the finish reason does not reopen the answer.
-        if is_first or index != choices.last or self.finish_reason:
+        if is_first or index != choices.last or choices.has_moved or self.finish_reason:
             choices.open(index)
         if self._usage is _CLOSING:
             self._usage = _RUNNING
