@@ -141,6 +141,25 @@ def test_calls_of_an_odd_shape_move_the_answer_only_while_they_have_text(calls, 
     check_parity(Passthrough, frames)
 
 
+def gemini_arguments(text):
+    piece = {"jsonPath": "$.a", "stringValue": text, "willContinue": True}
+    return candidate({"functionCall": {"partialArgs": [piece], "willContinue": True}})
+
+
+def signed_arguments(text):
+    return call(0, "c", "f", text, extra_content={"signature": "s"})
+
+
+@pytest.mark.parametrize(
+    ("piece", "texts", "moves"),
+    [(gemini_arguments, "a   ", 1), (gemini_arguments, " abc", 3), (signed_arguments, "a   ", 4)],
+)
+def test_whether_a_piece_moves_the_answer_does_not_depend_on_the_one_before(piece, texts, moves):
+    relay = Passthrough()
+    run(relay, *map(piece, texts))
+    assert relay.stats.progress_frames == moves
+
+
 def test_a_return_to_an_earlier_choice_is_seen_among_calls_that_interleave():
     piece = {"function_call": {"name": "f", "arguments": "{}"}}
     body = sse(*(chunk(choice={"index": index}, **piece) for index in (0, 1, 0, 0)))

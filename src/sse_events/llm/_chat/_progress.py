@@ -111,10 +111,10 @@ def _see_delta(judge: Judge, choice: WatchedChoice, index: int) -> bool:
         if name in _LABELS or is_empty(raw):
             continue
         if name in _OUTPUT_FIELDS:
-            is_text = _is_text(raw) or _holds_text.search(raw)
+            is_text = _is_text(raw)
             if not is_text and _holds_more.search(raw):
                 judge.see_progress()
-            has_output, has_text = True, has_text or bool(is_text)
+            has_output, has_text = True, has_text or bool(is_text or _holds_text.search(raw))
         elif name == "audio" and _is_end_of_audio(raw):
             judge.see_finish_reason("stop", index=index)  # OpenAI gives a spoken answer no other.
         elif _holds_a_string.search(raw):

@@ -19,9 +19,8 @@ from .._usage import google_counts
 from ._shapes import WATCHED_TEXT_SHAPE, Chunk, UsageMetadata, WatchedCandidate, WatchedChunk
 
 _USAGE = Decoder(UsageMetadata)
-_call_has_news = re.compile(
-    rb'"(?:name|args|(?:number|bool|null)Value)"|"stringValue"\s*+:\s*+"%b[^"]' % BLANK
-).search
+_call_has_news = re.compile(rb'"(?:name|args|(?:number|bool|null)Value)"').search
+_call_has_text = re.compile(rb'"stringValue"\s*+:\s*+"%b[^"]' % BLANK).search
 
 
 def _recognises(outline: Any, event: str | None, is_expected: bool) -> bool:
@@ -71,8 +70,10 @@ def _see_candidate(judge: Judge, candidate: WatchedCandidate, index: int) -> boo
                 judge.see_progress()
             if name != "thoughtSignature":
                 has_output, awaits_result = True, name == "executableCode"
-                is_blank = is_blank_string(raw) if name == "text" else not has_news
-                judge.see_output(bool(is_blank), index)
+                if name == "text":
+                    judge.see_output(bool(is_blank_string(raw)), index)
+                else:
+                    judge.see_output(not (has_news or _call_has_text(raw)), index)
     reason = candidate.finish_reason
     # Gemini also says STOP between the rounds of its own tools. Only STOP means a whole answer.
     if reason and not (awaits_result and reason == "STOP"):

@@ -98,5 +98,11 @@ class FunctionCall(Wire, rename="camel"):
 
 _TEXT_ROLE: dict[str, Any] = {"candidates.content.parts.text": "text"}
 TEXT_SHAPE = Shape(all_fixed(Chunk) | _TEXT_ROLE)
-_WATCHED_ROLES: dict[str, Any] = all_fixed(WatchedChunk) | {"candidates.content.parts": "filled"}
-WATCHED_TEXT_SHAPE = Shape(_WATCHED_ROLES | _TEXT_ROLE)
+WATCHED_TEXT_SHAPE = Shape(
+    {
+        **all_fixed(WatchedChunk),
+        **_TEXT_ROLE,
+        "candidates.content.parts": "filled",
+        "candidates.content.parts.functionCall.partialArgs.stringValue": "text",
+    }
+)
