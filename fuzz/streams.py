@@ -233,6 +233,7 @@ ODD_VALUES = [
     *([], {}, [None], [[]], [{}], {"": None}, json.loads("[" * 100 + "]" * 100)),
 ]
 ODD_FRAMES = [b": note\n\n", b"data:\n\n", b"\r\n", b"data: \xff\n\n", b"data: {\n\n", b"data: cut"]
+SCALARS = {str: ["", " ", "a", "b", "{", "}", "{}", "null", "<think>"], int: [0, 1, 2]}
 EVENT_NAMES = [b"error", b"ping", b"message", b"response.completed", b"response.output_text.delta"]
 
 
@@ -263,11 +264,17 @@ def change_a_value(payload, random):
             holder[key] = random.choice(ODD_VALUES)
 
 
-def change_json(text, random):
+def change_a_scalar(payload, random):
+    """Keep its type, so that the frame may still fit the template of the one that it was."""
+    holder, key = random.choice([(h, k) for h, k in places(payload) if type(h[k]) in SCALARS])
+    holder[key] = random.choice(SCALARS[type(holder[key])])
+
+
+def change_json(text, random, change=change_a_value):
     """The text with one value changed, or None if it has none."""
     try:
         payload = json.loads(text)
-        change_a_value(payload, random)
+        change(payload, random)
     except (ValueError, IndexError, RecursionError):
         return None
     return json.dumps(payload)
@@ -287,7 +294,7 @@ def mutate(stream, valid, random):
         return sse(*random.choice(valid if random.random() < 0.8 else ALL))
     raws = [frame.raw for frame in frames]
     here, there = random.randrange(len(raws)), random.randrange(len(raws) + 1)
-    match random.randrange(15):
+    match random.randrange(18):
         case 0:
             del raws[here]
         case 1:
@@ -304,6 +311,10 @@ def mutate(stream, valid, random):
             raws[here] *= 3
         case 8:  # The end of a run, with something smuggled into a string or a number.
             raws[here] = raws[here] * 2 + smuggle(raws[here], random)
+        case 9 | 10 | 11:  # A run that goes back and forth between frames that differ a little.
+            text = frames[here].text or ""
+            alike = [sse(change_json(text, random, change_a_scalar) or raws[here]) for _ in "ab"]
+            raws[here] = b"".join(random.choices([raws[here], *alike], k=5))
         case _:
             raws[here] = sse(change_json(frames[here].text or "", random) or raws[here])
     return b"".join(raws)
