@@ -160,6 +160,12 @@ def test_whether_a_piece_moves_the_answer_does_not_depend_on_the_one_before(piec
     assert relay.stats.progress_frames == moves
 
 
+def test_a_delta_that_says_nowhere_what_it_is_makes_no_template():
+    block = named("content_block_start", index=0, content_block={"type": "text", "text": ""})
+    deltas = [sse({"delta": {"type": "text_delta", "text": text}}) for text in " a"]
+    check_parity(Passthrough, [sse(block), *deltas])
+
+
 def test_a_return_to_an_earlier_choice_is_seen_among_calls_that_interleave():
     piece = {"function_call": {"name": "f", "arguments": "{}"}}
     body = sse(*(chunk(choice={"index": index}, **piece) for index in (0, 1, 0, 0)))

@@ -103,7 +103,8 @@ def _see_wrong_shape(progress: Progress, outline: Any, kind: str | None) -> str 
 
 
 def _is_delta(progress: Progress, event: WatchedEvent) -> bool:
-    is_delta = event.delta and event.delta.type and event.type in (None, "content_block_delta")
+    kind = event.type or progress.stats.last_event_type
+    is_delta = kind == "content_block_delta" and event.delta and event.delta.type
     return bool(is_delta and progress.judge.has_output and not event.usage)
 
 
