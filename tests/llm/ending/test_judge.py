@@ -67,6 +67,11 @@ CHAT = {
     "a second finish reason after more text": ([A, STOP, A, STOP], WHOLE),
     "an index that counts": ([choice(0, content="a"), choice(1, "stop", content="b"), DONE], WHOLE),
     "the first of two choices": ([A, choice(1, content="b"), STOP], CUT),
+    "a choice that has only begun": ([A, choice(1, role="assistant", content=""), A, STOP], CUT),
+    "a choice that begins after the first": ([A, STOP, choice(1, content="\n")], CUT),
+    "a first choice that begins late": ([choice(1, content="a"), chunk(), choice(1, "stop")], CUT),
+    "a count that goes on to the usage": ([A, STOP, choice(1) | {"usage": USAGE}], WHOLE),
+    "an empty chunk after the finish reason": ([A, STOP, chunk()], WHOLE),
     "a second answer": (
         [*said("1", ""), under("1", content="It is 4"), *said("2", "", "It is 42."), STOP, DONE],
         RESTARTED,
@@ -141,7 +146,7 @@ def test_calls_of_an_odd_shape_move_the_answer_only_while_they_have_text(calls, 
     check_parity(Passthrough, frames)
 
 
-def gemini_arguments(text):
+def partial_args(text):
     piece = {"jsonPath": "$.a", "stringValue": text, "willContinue": True}
     return candidate({"functionCall": {"partialArgs": [piece], "willContinue": True}})
 
@@ -152,7 +157,7 @@ def signed_arguments(text):
 
 @pytest.mark.parametrize(
     ("piece", "texts", "moves"),
-    [(gemini_arguments, "a   ", 1), (gemini_arguments, " abc", 3), (signed_arguments, "a   ", 4)],
+    [(partial_args, "a   ", 1), (partial_args, " abc", 3), (signed_arguments, "a   ", 4)],
 )
 def test_whether_a_piece_moves_the_answer_does_not_depend_on_the_one_before(piece, texts, moves):
     relay = Passthrough()
@@ -306,11 +311,6 @@ def test_a_passthrough_counts_an_answer_that_was_not_streamed(protocol, body, la
 
 def arguments(text):
     return event("function_call_arguments.delta", output_index=0, delta=text)
-
-
-def partial_args(text):
-    piece = {"jsonPath": "$.a", "stringValue": text, "willContinue": True}
-    return candidate({"functionCall": {"partialArgs": [piece], "willContinue": True}})
 
 
 SHELL = event("shell_call_output_content.delta", output_index=0, delta={"stdout": "a"})

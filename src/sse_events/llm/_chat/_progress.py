@@ -70,7 +70,7 @@ def see_chunk(
     had_output, restarts = judge.has_output, judge.restarts
     for position, choice in enumerate(chunk.choices or ()):
         index = 0 if progress.one_choice else position if choice.index is None else choice.index
-        if not (had_output and judge.promises_reason):
+        if not (had_output and judge.promises_reason and index == judge.choices.last):
             judge.see_choice(index, promises_reason=choice.finish_reason is not UNSET)
         has_output = choice.delta != {} and _see_delta(judge, choice, index)
         is_news = restarts.suspect or (chunk.id != restarts.first and (has_output or had_output))

@@ -125,7 +125,7 @@ _ROLES: dict[str, Any] = {
 CHAT_SHAPE = Shape(_ROLES)
 # Beside logprobs, even an empty text is sent.
 CHAT_LOGPROBS_SHAPE = Shape({**_ROLES, "choices.delta.content": "text"})
-# To a watcher, one call's arguments are as good as another's.
+# A watcher does not ask which call a piece belongs to. Any other string in a call may be output.
 WATCHED_CHAT_SHAPE = Shape(
     {
         **all_fixed(WatchedChunk),

@@ -10,20 +10,24 @@ class Choices:
     there are several choices.
     """
 
-    __slots__ = ("_finished", "_open", "_went_on", "are_several", "has_moved", "is_settled", "last")
+    __slots__ = ("_finished", "_open", "_went_on", "are_several", "is_settled", "last", "switched")
 
     def __init__(self) -> None:
         self.are_several = False
         self.is_settled = False  # A choice has finished for the first time, with no output since.
         self._open = self._finished = 0
         self.last = 0  # The index of the latest output.
-        self.has_moved = False  # The output before it had another index.
+        self.switched = False  # The last two outputs had different indexes.
         self._went_on = False  # Output followed its own choice's finish reason.
 
     @property
     def has_finished(self) -> bool:
         """Whether any choice has."""
         return bool(self._finished)
+
+    def expect(self, index: int) -> None:
+        """The choice must finish. With no output, its index does not tell a count from choices."""
+        self._open |= (1 << index % _MAX_CHOICES) & ~self._finished
 
     def open(self, index: int) -> None:
         bit = 1 << index % _MAX_CHOICES
@@ -32,7 +36,7 @@ class Choices:
             self.are_several |= self._finished != bit
         self.are_several |= index < self.last
         self._open |= bit
-        self.has_moved = index != self.last
+        self.switched = index != self.last
         self.last, self.is_settled = index, False
 
     def finish(self, index: int) -> bool:

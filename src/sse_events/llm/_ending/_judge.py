@@ -82,7 +82,7 @@ class Judge:
     def is_steady(self) -> bool:
         """Whether more frames like the last could change nothing here, so may go unread."""
         is_waiting = self._usage is _CLOSING or self.restarts.suspect or self.choices.is_settled
-        return not (self.verdict or is_waiting or self.choices.has_moved)
+        return not (self.verdict or is_waiting or self.choices.switched)
 
     def raise_if_failed(self) -> None:
         if self.verdict in FAILURES and (failure := self.failure):
@@ -106,7 +106,9 @@ class Judge:
         """A choice came, perhaps with nothing in it."""
         self._has_content = True
         self.promises_reason |= promises_reason
-        if not self.has_output:
+        if self.has_output:
+            self.choices.expect(index)
+        else:
             self.choices.open(index)
 
     def see_output(self, is_blank: bool, index: int = 0) -> None:
@@ -117,7 +119,8 @@ class Judge:
             self.movement |= TEXT
         elif choices.is_settled:
             return  # White space after the finish reason does not reopen the answer.
-        if is_first or index != choices.last or choices.has_moved or self.finish_reason:
+        # After a switch, the same index is opened once more, to end that switch.
+        if is_first or index != choices.last or choices.switched or self.finish_reason:
             choices.open(index)
         if self._usage is _CLOSING:
             self._usage = _RUNNING
