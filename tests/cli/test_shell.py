@@ -6,12 +6,17 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import time
+from _thread import interrupt_main
+from math import inf
 from pathlib import Path
+from threading import Event
 
 import msgspec
 import pytest
 
 import sse_events
+from sse_events.cli._shell import ReadAhead
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX processes and terminals")
 
@@ -60,6 +65,24 @@ def test_ctrl_c_is_quiet(spawn):
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert (process.wait(60), process.stderr.read()) == (130, b"")
+
+
+def test_ctrl_c_ends_a_wait_that_the_signal_itself_does_not_wake(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    stopped, sent = Event(), []
+
+    def quiet_stream():
+        time.sleep(0.05)  # So that the wait has begun.
+        interrupt_main()
+        stopped.wait(10)
+        sent.append(b"")
+        yield from sent
+
+    with pytest.raises(KeyboardInterrupt):
+        ReadAhead(quiet_stream()).take(until=inf)
+    assert not sent
+    stopped.set()
 
 
 @posix

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from math import inf
 from queue import Empty, Queue
-from threading import TIMEOUT_MAX, Thread
+from threading import Thread
 from typing import Any
 
 from .._controls import spell, spell_controls
@@ -25,6 +25,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 
 _LIMIT_FLAGS = {"frame_too_large": "--max-frame-bytes", "line_too_long": "--max-line-bytes"}
 _READS_AHEAD = 256
+_MAX_WAIT_SECONDS = 0.1  # Ctrl-C does not always wake a thread that waits for a lock.
 _looks_like_url = re.compile(r"://|\?.*=|:\d+/|:.*@").search
 
 
@@ -137,13 +138,16 @@ class ReadAhead:
 
     def take(self, until: float) -> tuple[float, bytes | None]:
         """The next read's time and chunk, which is None at the end. Raises `TimeoutError`."""
-        try:
-            read = self._reads.get(timeout=min(max(until - self.now(), 0), TIMEOUT_MAX))
-        except Empty:
-            raise TimeoutError from None
-        if isinstance(read, Exception):
-            raise read
-        return read
+        while True:
+            try:
+                read = self._reads.get(timeout=min(max(until - self.now(), 0), _MAX_WAIT_SECONDS))
+            except Empty:
+                if self.now() >= until:
+                    raise TimeoutError from None
+            else:
+                if isinstance(read, Exception):
+                    raise read
+                return read
 
     def _read(self, chunks: Iterator[bytes]) -> None:
         try:
