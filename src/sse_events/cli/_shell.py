@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from math import inf
-from queue import Empty, Queue
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
@@ -130,7 +130,11 @@ class ReadAhead:
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._started = time.monotonic()
-        self._reads: Queue[tuple[float, bytes | None] | Exception] = Queue(_READS_AHEAD)
+        # Ctrl-C can break the lock of a bounded `Queue`, so a second queue holds the free places.
+        self._reads: SimpleQueue[tuple[float, bytes | None] | Exception] = SimpleQueue()
+        self._places: SimpleQueue[None] = SimpleQueue()
+        for _ in range(_READS_AHEAD):
+            self._places.put(None)
         Thread(target=self._read, args=(chunks,), daemon=True).start()
 
     def now(self) -> float:
@@ -147,12 +151,14 @@ class ReadAhead:
             else:
                 if isinstance(read, Exception):
                     raise read
+                self._places.put(None)
                 return read
 
     def _read(self, chunks: Iterator[bytes]) -> None:
         try:
             for chunk in chain(chunks, [None]):
                 self._reads.put((self.now(), chunk))
+                self._places.get()
         except Exception as error:
             self._reads.put(error)
 
