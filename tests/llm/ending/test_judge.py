@@ -173,7 +173,7 @@ def test_a_delta_that_says_nowhere_what_it_is_makes_no_template():
 
 def test_a_return_to_an_earlier_choice_is_seen_among_calls_that_interleave():
     piece = {"function_call": {"name": "f", "arguments": "{}"}}
-    body = sse(*(chunk(choice={"index": index}, **piece) for index in (0, 1, 0, 0)))
+    body = sse(*(choice(index, **piece) for index in (0, 1, 0, 0)))
     answer_parity.check_parity(body)
     with pytest.raises(AnswerError, match="several choices"):
         AnswerStream(Stream([body])).answer()
@@ -181,8 +181,7 @@ def test_a_return_to_an_earlier_choice_is_seen_among_calls_that_interleave():
 
 def test_choices_that_share_their_chunks_and_their_text_must_each_finish():
     both = A | {"choices": [A["choices"][0] | {"index": index} for index in (0, 1)]}
-    opening = chunk(content="a")
-    frames = [*map(sse, (opening, both, both, chunk("stop", choice={"index": 1}), COUNTED))]
+    frames = [*map(sse, (A, both, both, choice(1, "stop"), COUNTED))]
     check_parity(Passthrough, frames)
     relay = Passthrough()
     run(relay, *frames)
